@@ -15,5 +15,6 @@ parts:
     chapters:
       - file: book/manual/running
       - file: book/manual/library
+      - file: book/manual/worlds
       - file: book/manual/files
       - file: book/manual/contributing

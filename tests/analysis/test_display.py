@@ -37,4 +37,4 @@ def test_tints_follow_the_sign_and_saturate(shown):
 
 def test_an_estimate_shows_its_interval(shown):
     show_table([{"Accuracy": Estimate(0.5, 0.4, 0.6, 10)}], {"Accuracy": ".0%"})
-    assert "50% (40% to 60%)" in shown[0]
+    assert list(BeautifulSoup(shown[0], "html.parser").td.stripped_strings) == ["50%", "40% to 60%"]

@@ -1,6 +1,8 @@
+import json
 import re
 
 import tiny
+import torch
 
 import agentmodels as am
 from agentmodels._files import sources_root
@@ -20,3 +22,16 @@ def test_the_example_of_a_story_file_can_be_probed(tmp_path):
     (path := tmp_path / "mine.csv").write_text(re.search(r"```text\n(.*?)```", page, re.S)[1])
     rows = am.datasets.statements(am.datasets.stories(path))
     assert rows.set_index("joint").statement["TpFo"] == "It is shut."
+
+
+def test_the_examples_of_a_world_and_of_a_checkpoint_run(tmp_path):
+    page = (sources_root() / "book" / "manual" / "worlds.md").read_text()
+    variables = {}
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), variables)
+    assert variables["scores"]["next_token"].value > 0.9 and all(s.used for s in variables["scores"].values())
+
+    net, ids = tiny.network("gpt2"), {"up": 7, "down": 3}
+    torch.save({"state_dict": {f"model.{k}": v for k, v in net.state_dict().items()}}, tmp_path / "a.ckpt")
+    (tmp_path / "words.json").write_text(json.dumps(ids))
+    opened = variables["open_gpt2"](tmp_path / "a.ckpt", tmp_path / "words.json", heads=4)
+    assert opened(["up down"]) == am.SequenceModel(net, ids)(["up down"])

@@ -130,3 +130,15 @@ def test_printed_captions_stay_with_what_follows_them(book):
         cell.outputs for cell in for_sphinx(page_for(*select(), OUT)).cells if cell.source == "tables()"
     )
     assert [output.get("text") for output in shown] == ["On one.\n", None, "On two.\n"]
+
+
+def test_an_output_that_embeds_data_stays_out_of_the_edition(book):
+    pretend_run(book, "01_first")
+    for path in (book / "notebooks" / "01_first.ipynb", OUT / "notebooks" / "01_first.ipynb"):
+        notebook = nbformat.read(path, 4)
+        for cell in notebook.cells:
+            cell.metadata.setdefault("tags", []).append("unpublished")
+        nbformat.write(notebook, path)
+    assert cli("publish") == 0
+    text = (book / "notebooks" / "01_first.ipynb").read_text()
+    assert PIXEL not in text and "appears only when you run" in text

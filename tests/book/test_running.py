@@ -143,3 +143,9 @@ def test_help_and_list_import_nothing_heavy():
     )
     shown = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[1], text=True)
     assert "encyclopedia: The incoherent encyclopedia" in shown and shown.endswith("[]\n")
+
+
+def test_an_endpoint_that_holds_a_secret_is_refused_before_anything_is_written(tmp_path, capsys):
+    options = ["-p", "endpoint", "http://me:hunter22@127.0.0.1/v1", "-p", "endpoint_model", "m"]
+    assert cli("run", "world_models_games", "--out", tmp_path / "out", *options) == 2
+    assert "hunter22" not in capsys.readouterr().err and not (tmp_path / "out").exists()

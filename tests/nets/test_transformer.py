@@ -44,3 +44,19 @@ def test_a_mask_that_scores_nothing_or_does_not_fit_is_refused(scored):
 def test_a_width_that_the_heads_cannot_share_is_refused():
     with pytest.raises(am.AgentModelsError, match="multiple of twice the heads"):
         Transformer(3, width=12, layers=1, heads=4)
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_rows_of_different_lengths_train_as_padded_rows_would(family):
+    rng = np.random.default_rng(0)
+    rows = [rng.integers(9, size=length).tolist() for length in (2, 3, 5, 9, 20, 19)]
+    padded, scored = (
+        [[*row, *[0] * (20 - len(row))] for row in some] for some in (rows, [[1] * len(r) for r in rows])
+    )
+    one, other = (Transformer(9, width=16, layers=1, heads=2, family=family) for _ in range(2))
+    settings = {"steps": 5, "batch_size": 4, "learning_rate": 1e-3}
+    np.testing.assert_allclose(
+        train(one, rows, **settings), train(other, padded, scored=scored, **settings), atol=1e-4
+    )
+    with pytest.raises(am.AgentModelsError, match="two tokens each"):
+        train(one, [[1], [1, 2]], **settings)

@@ -2,7 +2,9 @@
 
 import base64
 import io
+import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -14,7 +16,6 @@ from numpy.typing import ArrayLike
 
 from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._html import block, escape, table
-from agentmodels.analysis._intervals import Estimate
 from agentmodels.analysis._plots import PALETTE
 
 _TINTS = LinearSegmentedColormap.from_list("tints", ["#EE9655", "#FFFFFF", PALETTE[5]])
@@ -31,22 +32,27 @@ def show(figure: Figure, alt: str) -> None:
 
 
 def show_table(rows: Sequence[Mapping[str, object]], formats: Mapping[str, str] | None = None) -> None:
-    """Display records as a table. `formats` gives a column's format spec; an Estimate shows its interval."""
+    """Display records as a table. `formats` gives a column's format spec; an interval goes under its value."""
 
-    def text(column: str, value: object) -> str:
+    def forms(column: str, value: Any) -> tuple[str, str]:
+        """As text, and as HTML."""
         spec = (formats or {}).get(column, "")
-        if isinstance(value, Estimate):
-            return f"{value.value:{spec}} ({value.low:{spec}} to {value.high:{spec}})"
-        return format(value, spec)
+        if not hasattr(value, "low"):
+            return format(value, spec), escape(format(value, spec))
+        if math.isnan(value.value):
+            return "no trials", "no trials"
+        mean, span = f"{value.value:{spec}}", f"{value.low:{spec}} to {value.high:{spec}}"
+        return f"{mean} ({span})", f'{mean}<br><small style="white-space:nowrap;opacity:.75">{span}</small>'
 
-    frame = pd.DataFrame(
-        [{column: text(column, value) for column, value in row.items()} for row in rows]
-    ).fillna("")
-    cells = [[escape(cell) for cell in row] for row in frame.itertuples(index=False)]
-    display(
-        {"text/html": block(table(list(frame.columns), cells)), "text/plain": frame.to_string(index=False)},
-        raw=True,
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    cells = [
+        [forms(column, row[column]) if column in row else ("", "") for column in columns] for row in rows
+    ]
+    text = pd.DataFrame([[plain for plain, _ in row] for row in cells], columns=columns).to_string(
+        index=False
     )
+    page = block(table(columns, [[marked for _, marked in row] for row in cells]))
+    display({"text/html": page, "text/plain": text}, raw=True)
 
 
 def show_tokens(tokens: Sequence[str], values: ArrayLike) -> None:

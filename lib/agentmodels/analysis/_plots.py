@@ -1,18 +1,25 @@
 """The book's figure style, and the kinds of plot that chapters share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from agentmodels.analysis._intervals import Estimate
-
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
+
+
+class _Interval(Protocol):
+    @property
+    def value(self) -> float: ...
+    @property
+    def low(self) -> float: ...
+    @property
+    def high(self) -> float: ...
 
 
 def use_book_style() -> None:
@@ -30,9 +37,9 @@ def use_book_style() -> None:
     )
 
 
-def plot_estimates(ax: Axes, x: ArrayLike, estimates: Sequence[Estimate], **style: Any) -> None:
+def plot_estimates(ax: Axes, x: ArrayLike, estimates: Sequence[_Interval], **style: Any) -> None:
     """A line through the values, with their intervals as a band."""
-    value, low, high, _ = np.array(estimates).T
+    value, low, high = np.array([(found.value, found.low, found.high) for found in estimates]).T
     (line,) = ax.plot(x, value, **{"marker": "o", "markersize": 4, **style})
     ax.fill_between(x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
 

@@ -45,6 +45,11 @@ def run_chapters(
         from agentmodels.lm._loading import find_causal_model
 
         find_causal_model(settings.model)
+    if given.keys() & {"endpoint", "endpoint_model"}:
+        from agentmodels.lm._endpoint import chosen_endpoint
+
+        # Before papermill writes the address into a notebook.
+        chosen_endpoint(given.get("endpoint"), given.get("endpoint_model"))
     # Its messages repeat ours at length.
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     failed = []

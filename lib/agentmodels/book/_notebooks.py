@@ -11,6 +11,8 @@ from agentmodels._errors import AgentModelsError
 from agentmodels._files import write_text
 
 BANNER_TAG = "provenance"
+# The output of a cell with this tag embeds other people's data, so it stays out of the edition.
+UNPUBLISHED_TAG = "unpublished"
 _ADDED_BY_PAPERMILL = {"injected-parameters", "papermill-error-cell-tag"}
 
 

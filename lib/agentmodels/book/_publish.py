@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nbformat import NotebookNode
+from nbformat.v4 import new_output
 
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import sources_root
 from agentmodels.book import _notebooks
 from agentmodels.book._chapters import Chapter, holding, select
 from agentmodels.book._report import Report
-from agentmodels.book._wording import provenance
+from agentmodels.book._wording import notice, provenance
 
 
 def publish(names: Sequence[str], out: Path) -> list[str]:
@@ -60,6 +61,9 @@ def _prepare(chapter: Chapter, out: Path) -> tuple[NotebookNode, Report]:
     pairs = zip(_notebooks.code_cells(notebook), _notebooks.code_cells(executed), strict=True)
     for number, (cell, ran) in enumerate(pairs, start=1):
         cell.outputs, cell.execution_count = ran.outputs, number
+        if _notebooks.UNPUBLISHED_TAG in _notebooks.tags(cell):
+            text = "This output holds the data itself, so it appears only when you run the chapter."
+            cell.outputs = [new_output("display_data", {"text/html": notice(text), "text/plain": text})]
         for output in cell.outputs:
             if "execution_count" in output:
                 output.execution_count = number

@@ -8,7 +8,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,11 @@ from agentmodels.book._settings import PROFILES, RUNNER_FLAG, Settings
 from agentmodels.book._wording import finding_card, findings_table, notice, sentence, stand_in_warning
 
 if TYPE_CHECKING:
-    from agentmodels.lm import EncoderDecoder, LanguageModel
+    from agentmodels.automata import Score
+    from agentmodels.lm import ChatEndpoint, EncoderDecoder, LanguageModel
+    from agentmodels.worlds import Streets
+
+Data = TypeVar("Data", pd.DataFrame, "Streets")
 
 
 def start_chapter(
@@ -85,6 +89,17 @@ class Run:
         self._record_model(name, lm)
         return lm
 
+    def load_chat(
+        self, small: str, endpoint: str | None, endpoint_model: str | None
+    ) -> "LanguageModel | ChatEndpoint":
+        """Something with `reply`: the endpoint if one is given, and otherwise what `load_model` gives."""
+        from agentmodels.lm._endpoint import chosen_endpoint
+
+        if (served := chosen_endpoint(endpoint, endpoint_model)) is None:
+            return self.load_model(small)
+        self._model = (f"{served.model} (endpoint)", None)
+        return served
+
     def load_encoder_decoder(self, name: str) -> "EncoderDecoder":
         from agentmodels.lm import EncoderDecoder
 
@@ -100,21 +115,21 @@ class Run:
             else (Path(name).resolve().name, f"weights:{lm._identity.weights()}")
         )
 
-    def dataset(self, loader: Callable[..., pd.DataFrame]) -> pd.DataFrame:
+    def dataset(self, loader: Callable[..., Data], *arguments: str) -> Data:
         """Call one of `am.datasets`' loaders with this run's `data` setting, and record what it gave."""
-        return self._record_data(loader(data=self._settings.data))
+        return self._record_data(loader(*arguments, data=self._settings.data))
 
-    def own_dataset(self, reader: Callable[[str], pd.DataFrame], path: str) -> pd.DataFrame:
+    def own_dataset(self, reader: Callable[[str], Data], path: str) -> Data:
         """Read the user's file with one of `am.datasets`' readers. No published figure is then shown."""
         return self._record_data(reader(path))
 
-    def _record_data(self, frame: pd.DataFrame) -> pd.DataFrame:
-        source = dict(frame.attrs["source"])
+    def _record_data(self, data: Data) -> Data:
+        source = dict(data.attrs["source"] if isinstance(data, pd.DataFrame) else data._source)
         name = source.pop("name")
         if source["stand_in"] and name not in self._datasets:
             _show(notice(warning := stand_in_warning([name]), warning=True), warning)
         self._datasets[name] = source
-        return frame
+        return data
 
     def finding(
         self,
@@ -141,6 +156,39 @@ class Run:
         )  # fmt: skip
         self._findings[id] = finding
         _show(finding_card(finding), f"{claim} {sentence(finding)}")
+
+    def scored_finding(
+        self,
+        id: str,
+        claim: str,
+        score: "Score",
+        *,
+        kind: Kind,
+        against: str,
+        controls: Mapping[str, "Score"],
+    ) -> None:
+        """`finding` for the metrics of `automata`, on the trials that it and the deciding control both used."""
+        if against not in controls:
+            raise unknown("deciding control", against, controls)
+        if not np.array_equal(score.groups, controls[against].groups):
+            raise AgentModelsError(f"{id}: the deciding control must come from the same trials and seed.")
+        used = ~np.isnan(score.outcomes + controls[against].outcomes)
+        if not used.any():
+            self._findings.pop(id, None)
+            text = f"Not tested, since no trial could be used: {claim}"
+            _show(notice(text, warning=True), text)
+            return
+        levels: dict[str, ArrayLike] = {name: other.value for name, other in controls.items() if other.used}
+        levels[against] = controls[against].outcomes[used]
+        self.finding(
+            id,
+            claim,
+            score.outcomes[used],
+            kind=kind,
+            against=against,
+            controls=levels,
+            groups=score.groups[used],
+        )
 
     def finish(self) -> None:
         """Display all the findings, and save them as findings/<chapter>.json."""

@@ -12,11 +12,17 @@ __all__ = [
     "alchemy",
     "bigbench",
     "bigtom",
+    "city",
     "episodes",
+    "games",
     "generated_stories",
     "imdb",
     "judged_answers",
+    "manhattan",
+    "manhattan_routes",
     "nq_open",
+    "othello",
+    "routes",
     "sst",
     "statements",
     "stories",
@@ -27,10 +33,13 @@ if TYPE_CHECKING:
     from agentmodels.datasets._alchemy import alchemy, episodes
     from agentmodels.datasets._bigbench import bigbench
     from agentmodels.datasets._bigtom import bigtom, generated_stories
+    from agentmodels.datasets._manhattan import manhattan, manhattan_routes
+    from agentmodels.datasets._othello import games, othello
     from agentmodels.datasets._questions import judged_answers, nq_open, truthfulqa
     from agentmodels.datasets._reviews import imdb, sst
     from agentmodels.datasets._statements import statements
     from agentmodels.datasets._stories import stories
+    from agentmodels.datasets._street_files import city, routes
 else:
     __getattr__ = _lazy_attributes(
         __name__,
@@ -38,5 +47,8 @@ else:
         | dict.fromkeys(["bigtom", "generated_stories"], "_bigtom")
         | dict.fromkeys(["imdb", "sst"], "_reviews")
         | dict.fromkeys(["judged_answers", "nq_open", "truthfulqa"], "_questions")
+        | dict.fromkeys(["manhattan", "manhattan_routes"], "_manhattan")
+        | dict.fromkeys(["games", "othello"], "_othello")
+        | dict.fromkeys(["city", "routes"], "_street_files")
         | {"bigbench": "_bigbench", "statements": "_statements", "stories": "_stories"},
     )

@@ -1,6 +1,8 @@
 """A file that a user brings: its text, and how a run records it."""
 
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,5 +26,13 @@ class OwnFile:
             raise AgentModelsError(f"{self.path} is not a text file. Save it as plain text, in UTF-8.")
         self.text = text.lstrip("\N{BYTE ORDER MARK}")
 
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Numbered as an editor would."""
+        return enumerate(re.split(r"\r\n?|\n", self.text), start=1)
+
     def source(self) -> dict[str, Any]:
-        return Files(self.path.name, [self.path], stand_in=False).source() | {"own": True}
+        return own_source(self.path)
+
+
+def own_source(path: Path) -> dict[str, Any]:
+    return Files(path.name, [path], stand_in=False).source() | {"own": True}

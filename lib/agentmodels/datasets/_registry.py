@@ -25,8 +25,16 @@ class Files:
     paths: list[Path]
     stand_in: bool
 
+    def names(self) -> list[str]:
+        """Each file's name, after its folder's if that is needed to tell files apart."""
+        names = [path.name for path in self.paths]
+        return [
+            f"{path.parent.name}/{path.name}" if names.count(path.name) > 1 else path.name
+            for path in self.paths
+        ]
+
     def source(self) -> dict[str, Any]:
-        files = {path.name: _sha256(path) for path in self.paths}
+        files = {name: _sha256(path) for name, path in zip(self.names(), self.paths, strict=True)}
         return {"name": self.dataset, "stand_in": self.stand_in, "files": files}
 
 

@@ -29,7 +29,7 @@ from agentmodels.lm._scoring import Pair, Scored, prompts_for
 from agentmodels.lm._sites import Sites
 from agentmodels.lm._steering import Steering
 from agentmodels.lm._sweep import Sweep
-from agentmodels.lm._text import Encoder, Messages
+from agentmodels.lm._text import Encoder, Messages, as_conversations
 
 DEFAULT_PACK_SIZE = 512
 Array = NDArray[np.float32]
@@ -75,9 +75,19 @@ class LanguageModel:
 
     def chat(self, messages: str | Messages) -> str:
         """The prompt that asks for the assistant's next turn. A base model gets plain paragraphs."""
-        return self._encoder.chat(
-            [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
-        )
+        return self._encoder.chat(as_conversations([messages])[0])
+
+    def reply(
+        self,
+        conversations: Iterable[str | Messages],
+        *,
+        max_new_tokens: int = 32,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> list[str]:
+        """The assistant's next turn in each conversation. A `ChatEndpoint` has the same method."""
+        prompts = map(self._encoder.chat, as_conversations(conversations))
+        return self.generate(prompts, max_new_tokens=max_new_tokens, temperature=temperature, seed=seed)
 
     def untrained(self, seed: int = 0) -> "LanguageModel":
         """The same architecture with fresh random weights: the control for what training added."""

@@ -1,6 +1,6 @@
 """The one path from text to token ids."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from jinja2 import TemplateError
@@ -9,6 +9,21 @@ from agentmodels._errors import AgentModelsError
 from agentmodels.lm._packing import shared_length
 
 Messages = Sequence[Mapping[str, str]]
+
+
+def as_conversations(conversations: Iterable[str | Messages]) -> list[list[dict[str, str]]]:
+    """A string is one message from the user."""
+    if isinstance(conversations, str):
+        raise AgentModelsError("conversations must be a list. For a single one, write [text].")
+    found = []
+    for given in conversations:
+        messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        if not messages or not all(
+            isinstance(m, Mapping) and {"role", "content"} <= set(m) for m in messages
+        ):
+            raise AgentModelsError("Give at least one message, each with a 'role' and a 'content'.")
+        found.append([dict(message) for message in messages])
+    return found
 
 
 class Encoder:
@@ -59,8 +74,6 @@ class Encoder:
         return pieces
 
     def chat(self, messages: Messages) -> str:
-        if not messages or any(not {"role", "content"} <= set(message) for message in messages):
-            raise AgentModelsError("Give at least one message, each with a 'role' and a 'content'.")
         if not getattr(self.tokenizer, "chat_template", None):
             return "".join(message["content"] + "\n\n" for message in messages)
         try:

@@ -1,8 +1,9 @@
 """The one training loop, resumable and cached."""
 
+import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Sized
 
 import numpy as np
 import torch
@@ -35,7 +36,15 @@ def train(
     Adam, with a short warm-up and a cosine decay to zero. A call that was made before returns from the
     cache, and one that was interrupted goes on from its last checkpoint to the same result.
     `scored`, of the same shape as `tokens`, marks the ones to predict; the rest are only read.
+    Without it, `tokens` may be a list of rows of different lengths.
     """
+    if isinstance(tokens, list) and len({len(row) for row in tokens if isinstance(row, Sized)}) > 1:
+        if scored is not None or min(*map(len, tokens), steps + 1, batch_size + 1) < 2:
+            raise AgentModelsError(
+                "Rows of different lengths need two tokens each, one step, one row a batch, and no `scored`."
+            )
+        loss, objective = _ragged_loss(net, tokens)
+        return minimise(net, loss, len(tokens), objective, steps, batch_size, learning_rate, seed)
     rows = torch.tensor(np.ascontiguousarray(tokens))
     if rows.ndim != 2 or rows.shape[1] < 2 or min(len(rows), steps, batch_size) < 1:
         raise AgentModelsError(
@@ -54,6 +63,29 @@ def train(
         return nn.functional.cross_entropy(net(batch[:, :-1]).flatten(0, 1), targets.flatten())
 
     return minimise(net, loss_on, len(rows), [rows, wanted], steps, batch_size, learning_rate, seed)
+
+
+def _ragged_loss(
+    net: nn.Module, rows: Sequence[Sequence[int]]
+) -> tuple[Callable[[list[int]], torch.Tensor], object]:
+    """The mean loss a token, and what decides it. Rows of like length run together, to spare padding."""
+    lengths = np.array([len(row) for row in rows])
+    joined = torch.from_numpy(np.fromiter(itertools.chain.from_iterable(rows), np.int32))
+    starts, device = lengths.cumsum() - lengths, next(net.parameters()).device
+
+    def summed(members: NDArray[np.int64]) -> torch.Tensor:
+        parts = [joined[starts[member] :][: lengths[member]] for member in members]
+        batch = nn.utils.rnn.pad_sequence(parts, batch_first=True, padding_value=-100).to(device, torch.long)
+        logits = net(batch[:, :-1].clamp(min=0))
+        return nn.functional.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten(), reduction="sum")
+
+    def loss_on(members: list[int]) -> torch.Tensor:
+        chosen = np.array(members)
+        halvings = np.log2(lengths[chosen].max() / lengths[chosen]).astype(int).clip(max=2)
+        total = torch.stack([summed(chosen[halvings == count]) for count in np.unique(halvings)]).sum()
+        return total / int((lengths[chosen] - 1).sum())
+
+    return loss_on, [joined, torch.from_numpy(lengths)]
 
 
 def _clip_together(net: nn.Module) -> None:

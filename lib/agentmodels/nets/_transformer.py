@@ -8,26 +8,43 @@ import torch
 import transformers
 from torch import nn
 
-from agentmodels._errors import AgentModelsError, require_texts
+from agentmodels._errors import AgentModelsError, require_texts, unknown
 from agentmodels._sampling import seeded
 
 _END, _UNKNOWN = "<end>", "<unknown>"
 
 
 class Transformer(nn.Module):
-    """Tokens [row, position] to logits. `model` is a Hugging Face Llama, which `LanguageModel` takes."""
+    """Tokens [row, position] to logits. `model` is a Hugging Face model, which `LanguageModel` takes.
+
+    The `family` is "llama", whose positions are relative, or "gpt2", which learns a vector for each.
+    """
 
     def __init__(
-        self, vocabulary: int, *, width: int, layers: int, heads: int, context: int = 512, seed: int = 0
+        self,
+        vocabulary: int,
+        *,
+        width: int,
+        layers: int,
+        heads: int,
+        context: int = 512,
+        seed: int = 0,
+        family: str = "llama",
     ) -> None:
         super().__init__()
         if min(vocabulary, width, layers, heads, context) < 1 or width % (2 * heads):
             raise AgentModelsError("Every size must be at least 1, and width a multiple of twice the heads.")
+        dropouts = dict.fromkeys(["attn_pdrop", "embd_pdrop", "resid_pdrop"], 0.0)
+        families: dict[str, dict[str, Any]] = {
+            "llama": {"intermediate_size": 2 * width},
+            "gpt2": {"activation_function": "gelu", "tie_word_embeddings": False, **dropouts},
+        }
+        if family not in families:
+            raise unknown("family", family, families)
         config = transformers.AutoConfig.for_model(
-            "llama",
+            family,
             vocab_size=vocabulary,
             hidden_size=width,
-            intermediate_size=2 * width,
             num_hidden_layers=layers,
             num_attention_heads=heads,
             max_position_embeddings=context,
@@ -35,6 +52,7 @@ class Transformer(nn.Module):
             initializer_range=width**-0.5,
             bos_token_id=None,
             eos_token_id=None,
+            **families[family],
         )
         with seeded(seed):
             self.model: Any = transformers.AutoModelForCausalLM.from_config(config)

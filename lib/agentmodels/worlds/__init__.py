@@ -4,5 +4,18 @@ from agentmodels.worlds._adventure import Adventure
 from agentmodels.worlds._alchemy import Alchemy
 from agentmodels.worlds._arithmetic import Arithmetic
 from agentmodels.worlds._encyclopedia import Encyclopedia
+from agentmodels.worlds._implied_map import ImpliedMap
+from agentmodels.worlds._othello import Othello
+from agentmodels.worlds._seating import Seating
+from agentmodels.worlds._streets import Streets
 
-__all__ = ["Adventure", "Alchemy", "Arithmetic", "Encyclopedia"]
+__all__ = [
+    "Adventure",
+    "Alchemy",
+    "Arithmetic",
+    "Encyclopedia",
+    "ImpliedMap",
+    "Othello",
+    "Seating",
+    "Streets",
+]

@@ -1,0 +1,13 @@
+"""Seconds to rebuild Manhattan from each model's 6,400 released routes: the median of three."""
+
+import statistics
+import timeit
+from functools import partial
+
+import agentmodels as am
+
+for model in ("shortest", "noisy", "walk"):
+    streets = am.datasets.manhattan(model, data="published")
+    routes = am.datasets.manhattan_routes(model, data="published").route
+    seconds = timeit.repeat(partial(streets.implied_map, routes), number=1, repeat=3)
+    print(f"{model}: {statistics.median(seconds):.1f} s for {len(routes):,} routes")

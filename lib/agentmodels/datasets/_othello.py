@@ -1,0 +1,92 @@
+"""Games of Othello: the tournament games of the WTHOR database, and users' own."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from agentmodels._errors import AgentModelsError
+from agentmodels._files import write_text
+from agentmodels.datasets._own_file import OwnFile
+from agentmodels.datasets._registry import locate
+from agentmodels.worlds._othello import Othello
+
+_NOT_A_MOVE = re.compile(r"\{[^}]*\}|\b\d+\.+|\b\d+-\d+\b|\*|\b(?:PASS|PA)\b|--")
+_STAND_IN_GAMES = 600
+
+
+def othello(*, data: str = "auto") -> pd.DataFrame:
+    """The tournament games of 2019 to 2024, as `games` gives them."""
+    files = locate("othello", data, _write_stand_in)
+    frame = pd.concat(map(games, files.paths), ignore_index=True)
+    frame.attrs["source"] = files.source()
+    return frame
+
+
+def games(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """One row a game: its `file`, its first `line`, its `moves`, and its `fault`, "" if it is legal.
+
+    The file is PGN, or has one game a line. Tags, with the players' names, are not read.
+    """
+    file, world = OwnFile(path), Othello()
+    rows = []
+    for line, text in _records(file):
+        words = re.split(r"[\s,;]+", _NOT_A_MOVE.sub(" ", text.upper()))
+        moves = tuple(
+            move
+            for word in words
+            for move in (re.findall("..", word) if re.fullmatch(r"([A-H]\d)*", word) else [word])
+        )
+        rows.append((file.path.name, line, moves, _fault(world, moves)))
+    if not rows:
+        raise AgentModelsError(f"{file.path} holds no games.")
+    frame = pd.DataFrame(rows, columns=["file", "line", "moves", "fault"])
+    frame.attrs["source"] = file.source()
+    return frame
+
+
+def _records(file: OwnFile) -> Iterator[tuple[int, str]]:
+    """In PGN, a game begins with the first tag after a move or after a tag of the same name, or with "1."."""
+    lines = [(number, line.strip()) for number, line in file.lines() if line.strip()]
+    if not any(re.match(r"\[|1\.", line) for _, line in lines):
+        yield from lines
+        return
+    begun, tags, moves = lines[0][0], set[str](), list[str]()
+    for number, line in lines:
+        tag = found[1] if (found := re.match(r"\[\s*(\w*)", line)) else None
+        if tag in tags or (moves and (tag is not None or re.match(r"1\.(?!\.)", line))):
+            yield begun, " ".join(moves)
+            begun, tags, moves = number, set(), []
+        if tag is None:
+            moves.append(line)
+        else:
+            tags.add(tag)
+    yield begun, " ".join(moves)
+
+
+def _fault(world: Othello, moves: tuple[str, ...]) -> str:
+    state = world.start
+    for number, move in enumerate(moves, start=1):
+        if move not in (legal := world.moves(state)):
+            wanted = "legal" if re.fullmatch("[A-H][1-8]", move) else "a square"
+            return f"move {number}, {move[:12]}, is not {wanted}"
+        state = legal[move]
+    return "" if moves else "it has no moves"
+
+
+def _write_stand_in(folder: Path) -> list[Path]:
+    """Players with habits: each has the same favourite squares, and now and then strays from them."""
+    path = folder / f"games-{_STAND_IN_GAMES}.txt"
+    world, rng, lines = Othello(), np.random.default_rng(0), []
+    liking = dict(zip(world.tokens, rng.normal(size=len(world.tokens)), strict=True))
+    for _ in range(_STAND_IN_GAMES):
+        state, game = world.start, []
+        while moves := world.moves(state):
+            game.append(max(moves, key=lambda square: liking[square] + 0.4 * rng.gumbel()))
+            state = moves[game[-1]]
+        lines.append(" ".join(game) + "\n")
+    write_text(path, "".join(lines))
+    return [path]
