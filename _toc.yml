@@ -16,5 +16,6 @@ parts:
       - file: book/manual/running
       - file: book/manual/library
       - file: book/manual/worlds
+      - file: book/manual/conversations
       - file: book/manual/files
       - file: book/manual/contributing

@@ -115,6 +115,24 @@ TINY = {
         "questions": 2,
         "reply_tokens": 60,
     },
+    "tomato_benchmark": {
+        "conversations": 10,
+        "options_only": 10,
+        "written": 10,
+        "reply_tokens": 2,
+        "reasoning_tokens": 3,
+    },
+    "tomato_generation": {
+        "scenes": 8,
+        "own_scenes": 1,
+        "turns": 4,
+        "new_tokens": 3,
+        "known": 16,
+        "answered": 6,
+        "shuffles": 2,
+        "tuning_items": 2,
+        "test_conversations": 1,
+    },
 }
 
 
@@ -127,7 +145,7 @@ def execute(name, **parameters):
         "force": True,
         "device": "cpu",
         "data": "builtin",
-        "sizes": TINY[chapter.name],
+        "sizes": TINY[chapter.name] | parameters.get("sizes", {}),
     }
     for cell in notebook.cells:
         for code in (

@@ -1,7 +1,7 @@
 import pytest
 from bs4 import BeautifulSoup
 
-from agentmodels.analysis import Estimate, _display, show_table, show_tokens
+from agentmodels.analysis import Estimate, _display, show_dialogue, show_table, show_tokens
 
 HOSTILE = '<script>alert(1)</script> **bold** $5 & $6 "x"'
 
@@ -15,6 +15,7 @@ def shown(monkeypatch):
 
 def test_text_stays_text(shown):
     show_tokens([HOSTILE], [0.0])
+    show_dialogue([HOSTILE] * 2, [(1, HOSTILE, HOSTILE)])
     show_table([{HOSTILE: HOSTILE}])
     for html in shown:
         page = BeautifulSoup(html, "html.parser")

@@ -35,3 +35,14 @@ def test_the_examples_of_a_world_and_of_a_checkpoint_run(tmp_path):
     (tmp_path / "words.json").write_text(json.dumps(ids))
     opened = variables["open_gpt2"](tmp_path / "a.ckpt", tmp_path / "words.json", heads=4)
     assert opened(["up down"]) == am.SequenceModel(net, ids)(["up down"])
+
+
+def test_the_examples_of_conversations_run(tmp_path, monkeypatch):
+    lm = am.LanguageModel(tiny.network(max_position_embeddings=2048), tiny.tokenizer())
+    monkeypatch.setattr(am, "load", lambda name: lm, raising=False)
+    monkeypatch.chdir(tmp_path)
+    page, variables = (sources_root() / "book" / "manual" / "conversations.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], variables)
+    assert len(variables["credit"]) + sum(variables["dropped"].values()) == 20
+    (tmp_path / "one.json").write_text(re.search(r"```json\n(.*?)```", page, re.S)[1])
+    assert am.datasets.tomato_items("one.json").options[0][0] == "She feels tired."

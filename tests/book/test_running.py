@@ -33,6 +33,7 @@ def test_a_failure_is_named_and_kept_and_later_chapters_still_run(book, capfd):
         "print(sys.executable, word, sep='|')",
         progress,
         "run.dataset(am.datasets.sst);",
+        "am.Steering().save(run.output('made.json'))",
         FINDING,
     )
     out = Path("odd {name} $HOME")
@@ -90,6 +91,7 @@ def watched(step, steps):
 _training._schedule = watched
 train(LSTM(4, 4), np.eye(4, dtype=int), steps=6, batch_size=2, learning_rate=0.1);
 """
+    assert (out / "generated" / "made.json").exists()
 
 
 def test_a_killed_run_resumes_from_the_cache(book):

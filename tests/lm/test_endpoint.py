@@ -148,3 +148,16 @@ def test_a_real_server_gives_what_the_model_gives_locally(tmp_path):
         server.kill()
         server.wait()
     assert chat.reply(prompts, max_new_tokens=8) == expected
+
+
+def test_an_endpoint_is_asked_for_its_opening_and_one_that_ignores_it_gives_nothing(mock):
+    mock.script = [
+        completion("Sure! (I feel odd.)\n“Hello.” Bye"),
+        completion("(I feel something else) Hello"),
+    ]
+    replies = mock.chat.reply(["a", "b"], openings=['(I feel odd.) "'] * 2, stop=["”"])
+    assert replies == ["Hello.", ""] and mock.requests[0]["messages"][0]["content"].endswith(
+        '(I feel odd.) "'
+    )
+    mock.script = [completion("No."), completion("Perhaps")]
+    assert mock.chat.choose(["c", "d"], ["yes", "no"]).tolist() == [[0, 1], [0, 0]]

@@ -116,7 +116,6 @@ def test_a_ninth_street_is_reported():
         (lambda: am.Streets(TURNS, PLACES | {"a": (200, 0)}), "latitude and then"),
         (lambda: am.Streets(TURNS, {"a": (0, 0)}), "no place for 'x'"),
         (lambda: am.Streets.from_graph(nx.path_graph(3)), "has no direction"),
-        (lambda: am.Streets(TURNS).implied_map([]), "needs the intersections' places"),
         (lambda: am.Streets({("a", "N"): "b"}).district(2), "one-way"),
         (lambda: am.Streets({("a", "N"): "a"}).routes("walk", 1, rng()), "no routes"),
         (lambda: TOWN.routes("walks", 1, rng()), "Did you mean 'walk'"),
@@ -185,3 +184,10 @@ def test_maps_carry_their_credit_and_keep_names_as_text():
     page = implied.zoomable(**{"<img src=x>": implied}).get_root().render()
     assert "Surveyed" in page and "<by>" not in page and "<img" not in page and "u003cimg" not in page
     assert "[0.002, 0.002]" in page
+
+
+def test_streets_without_places_are_sketched_from_their_bearings():
+    block = am.Streets({("a", "N"): "b", ("b", "E"): "c", ("c", "S"): "d", ("d", "W"): "a"})
+    assert np.allclose(np.diff(block.path("a d N E S end"), axis=0), [(0, 100), (100, 0), (0, -100)])
+    assert block.implied_map(["a d E end"]).invented == {("a", "E"): "d"}
+    assert "sketched" in block.notes[0]

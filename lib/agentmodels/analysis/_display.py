@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -32,7 +32,7 @@ def show(figure: Figure, alt: str) -> None:
 
 
 def show_table(rows: Sequence[Mapping[str, object]], formats: Mapping[str, str] | None = None) -> None:
-    """Display records as a table. `formats` gives a column's format spec; an interval goes under its value."""
+    """Display records as a table. `formats` gives a column's format spec. Intervals go under values."""
 
     def forms(column: str, value: Any) -> tuple[str, str]:
         """As text, and as HTML."""
@@ -67,3 +67,25 @@ def show_tokens(tokens: Sequence[str], values: ArrayLike) -> None:
     )
     style = "white-space:pre-wrap;line-height:1.9;margin:.3em 0"
     display({"text/html": block(spans, style), "text/plain": "".join(tokens)}, raw=True)
+
+
+def show_dialogue(speakers: Sequence[str], turns: Iterable[tuple[int, str, str]]) -> None:
+    """Display two speakers side by side. A turn is the speaker's number, a thought and an utterance."""
+    if len(speakers) != 2:
+        raise AgentModelsError(f"A dialogue has two speakers, not {len(speakers)}.")
+
+    def side(speaker: int, content: str) -> str:
+        edge = f"border-left:3px solid {PALETTE[speaker]};background:{PALETTE[speaker]}14"
+        place = f"width:62%;margin:.4em {'0 .4em auto' if speaker else 'auto .4em 0'};overflow-wrap:anywhere"
+        return f'<div style="{place};{edge};padding:.4em .7em;border-radius:4px">{content}</div>'
+
+    heads = "".join(
+        f'<div style="flex:1;color:{PALETTE[n]}"><b>{escape(name)}</b></div>'
+        for n, name in enumerate(speakers)
+    )
+    parts, lines = [f'<div style="display:flex;gap:1.5em">{heads}</div>'], []
+    for speaker, thought, utterance in turns:
+        inner = f'<div style="opacity:.75;font-style:italic"><small>Thinks: {escape(thought)}</small></div>'
+        parts.append(side(speaker, f"{inner}<div>“{escape(utterance)}”</div>"))
+        lines.append(f'{speakers[speaker]}: ({thought}) "{utterance}"')
+    display({"text/html": block("".join(parts)), "text/plain": "\n".join(lines)}, raw=True)

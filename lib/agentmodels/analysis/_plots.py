@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
@@ -42,6 +43,31 @@ def plot_estimates(ax: Axes, x: ArrayLike, estimates: Sequence[_Interval], **sty
     value, low, high = np.array([(found.value, found.low, found.high) for found in estimates]).T
     (line,) = ax.plot(x, value, **{"marker": "o", "markersize": 4, **style})
     ax.fill_between(x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+
+
+def plot_rows(ax: Axes, series: Mapping[str, Mapping[str, _Interval]]) -> None:
+    """A row for each name, and in it each series' value with its interval as a bar."""
+    names = list(dict.fromkeys(name for rows in series.values() for name in rows))
+    for index, (label, rows) in enumerate(series.items()):
+        value, low, high = np.reshape([(at.value, at.low, at.high) for at in rows.values()], (-1, 3)).T
+        y = np.array([names.index(name) for name in rows]) + 0.28 * (index - (len(series) - 1) / 2)
+        ax.errorbar(value, y, xerr=[value - low, high - value], fmt="osD^"[index % 4], ms=4, label=label)
+    ax.set_yticks(range(len(names)), names, parse_math=False, size=10)
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+
+
+def plot_word_z(ax: Axes, words: pd.DataFrame, named: int = 3) -> None:
+    """The table of `word_z`, with its lines. The `named` highest and lowest words are written out."""
+    line = words.attrs["line"]
+    colours = np.where(words["z"].abs() > line, PALETTE[1], PALETTE[0])
+    ax.scatter(words["count"], words["z"], s=7, c=colours, alpha=0.5, linewidths=0)
+    reach = 1.3 * max([line, *words["z"].abs()])
+    for sign in (1, -1):
+        ax.axhline(sign * line, color=PALETTE[1], ls="--", lw=1)
+        extreme = ", ".join(word[:14] for word in (sign * words["z"]).nlargest(named).index)
+        side = "Highest" if sign > 0 else "Lowest"
+        ax.text(0.02, 0.5 + 0.46 * sign, f"{side}: {extreme}", transform=ax.transAxes, va="center", size=8)
+    ax.set(xscale="log", ylim=(-reach, reach), xlim=(0.8, 1.3 * max([2, *words["count"]])))
 
 
 def plot_simplex(ax: Axes, corners: Sequence[str], paths: Mapping[str, ArrayLike]) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,10 @@ class Boundary(set[Prefix]):
     """A set of token tuples. If `exact` is false, it is only the part that random playouts found."""
 
     exact: bool = True
+
+    def __init__(self, continuations: Iterable[Prefix] = (), exact: bool = True) -> None:
+        super().__init__(continuations)
+        self.exact = exact
 
 
 def boundary(
@@ -37,9 +41,7 @@ def boundary(
     weights, exact = weighted_boundary(
         Rules(world), a, b, max_length, limit, playouts, np.random.default_rng(seed)
     )
-    found = Boundary(weights)
-    found.exact = exact
-    return found
+    return Boundary(weights, exact)
 
 
 class _TooLarge(Exception):

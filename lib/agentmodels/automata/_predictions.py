@@ -37,7 +37,7 @@ class Predictions:
         except (TypeError, ValueError) as error:
             raise AgentModelsError(f"Cannot read what the model returned ({error}). {_FORMS}") from error
         if vocabulary is None:
-            raise AgentModelsError("The model returned an array, so use SequenceModel(model, vocabulary).")
+            raise AgentModelsError("To name the columns of an array, use SequenceModel(model, vocabulary).")
         if odd := [token for token in vocabulary if not isinstance(token, str)]:
             raise AgentModelsError(f"The model named the token {odd[0]!r}, but tokens are strings. {_FORMS}")
         if table.shape != (rows, len(vocabulary)):
@@ -47,8 +47,8 @@ class Predictions:
         # The slack allows for probabilities that were rounded to 16 bits.
         if not ((table >= 0).all() and (table.sum(1) <= 1.02).all()):
             raise AgentModelsError(
-                "The model's probabilities are negative or NaN, or add up to more than 1. If they are logits, "
-                "apply a softmax."
+                "The model's probabilities are negative or NaN, or add up to more than 1. If they are "
+                "logits, apply a softmax."
             )
         return cls(vocabulary, table)
 

@@ -19,17 +19,24 @@ from agentmodels._errors import AgentModelsError
 from agentmodels.book import _notebooks, _parameters
 from agentmodels.book._chapters import Chapter, holding
 from agentmodels.book._report import OUTPUT_KEY, Report
-from agentmodels.book._settings import Settings
+from agentmodels.book._settings import OUT_VARIABLE, Settings
 from agentmodels.book._wording import provenance
 
 
 class _ThisInterpreter(AsyncKernelManager):
     """Ignores installed kernels: the one that a notebook names may be missing, or another environment's."""
 
+    out = Path()
+
     @property
     def kernel_spec(self) -> KernelSpec:
         argv = [sys.executable, "-P", "-m", "agentmodels.book._kernel", "-f", "{connection_file}"]
-        return KernelSpec(argv=argv, language="python", display_name="Python 3")
+        return KernelSpec(
+            argv=argv,
+            language="python",
+            display_name="Python 3",
+            env={OUT_VARIABLE: str(self.out).replace("$", "$$")},
+        )
 
 
 def run_chapters(
@@ -45,11 +52,11 @@ def run_chapters(
         from agentmodels.lm._loading import find_causal_model
 
         find_causal_model(settings.model)
-    if given.keys() & {"endpoint", "endpoint_model"}:
-        from agentmodels.lm._endpoint import chosen_endpoint
+    for address in (value for name, value in given.items() if name.endswith("endpoint")):
+        from agentmodels.lm._endpoint import checked_address
 
-        # Before papermill writes the address into a notebook.
-        chosen_endpoint(given.get("endpoint"), given.get("endpoint_model"))
+        # Before papermill writes it into a notebook.
+        checked_address(address)
     # Its messages repeat ours at length.
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     failed = []
@@ -85,11 +92,12 @@ def _run_chapter(chapter: Chapter, values: Mapping[str, Any], out: Path) -> Repo
             for heading in re.findall(r"^## (.+)", cell.source, re.MULTILINE):
                 _say(f"  {heading}")
 
+    manager = type("Manager", (_ThisInterpreter,), {"out": out.resolve()})
     try:
         notebook = papermill.execute_notebook(
             path, path, dict(values),
             kernel_name="python3", language="python", progress_bar=False, start_timeout=300,
-            kernel_manager_class=_ThisInterpreter, on_cell_start=announce,
+            kernel_manager_class=manager, on_cell_start=announce,
         )  # fmt: skip
     except papermill.PapermillExecutionError as error:
         cause = error.evalue if error.ename == AgentModelsError.__name__ else f"{error.ename}: {error.evalue}"

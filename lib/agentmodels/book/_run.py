@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, TypeVar
@@ -22,7 +23,7 @@ from agentmodels._files import read_data_file
 from agentmodels.analysis._findings import Finding, Kind, Published, measure
 from agentmodels.analysis._plots import use_book_style
 from agentmodels.book._report import OUTPUT_KEY, Provenance, Report
-from agentmodels.book._settings import PROFILES, RUNNER_FLAG, Settings
+from agentmodels.book._settings import OUT_VARIABLE, PROFILES, RUNNER_FLAG, Settings
 from agentmodels.book._wording import finding_card, findings_table, notice, sentence, stand_in_warning
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from agentmodels.lm import ChatEndpoint, EncoderDecoder, LanguageModel
     from agentmodels.worlds import Streets
 
+_PAPER_MODEL = "mistralai/Mistral-7B-Instruct-v0.2"
 Data = TypeVar("Data", pd.DataFrame, "Streets")
 
 
@@ -58,7 +60,7 @@ class Run:
         self._chapter, self._settings, self._changed_sizes = _chapter, _settings, _changed_sizes
         self.device = resolve_device(_settings.device)
         self._started = time.monotonic()
-        self._model: tuple[str | None, str | None] = (None, None)
+        self._models: dict[str, str | None] = {}
         self._datasets: dict[str, dict[str, object]] = {}
         self._findings: dict[str, Finding] = {}
 
@@ -78,27 +80,50 @@ class Run:
             **{name: row[column] for name, row in by_profile.items()} | self._changed_sizes
         )
 
-    def load_model(self, small: str, paper: str = "mistralai/Mistral-7B-Instruct-v0.2") -> "LanguageModel":
-        """The model that the reader asked for, or else the profile's default."""
-        from agentmodels.lm import load
+    def load_model(
+        self, small: str, paper: str = _PAPER_MODEL, *, for_tuning: bool = False
+    ) -> "LanguageModel":
+        """The model that the reader asked for, or else the profile's default.
 
-        full_size = self._settings.profile == "paper"
-        name = str(self._settings.model or (paper if full_size else small))
-        dtype = "bfloat16" if full_size and self.device.type == "cuda" else "float32"
-        lm = load(name, device=str(self.device), dtype=dtype)
-        self._record_model(name, lm)
-        return lm
+        `for_tuning` loads it in four bits where there is CUDA and bitsandbytes.
+        """
+        name = self._settings.model or (paper if self._settings.profile == "paper" else small)
+        return self._load(
+            str(name), for_tuning and self.device.type == "cuda" and bool(find_spec("bitsandbytes"))
+        )
 
     def load_chat(
         self, small: str, endpoint: str | None, endpoint_model: str | None
     ) -> "LanguageModel | ChatEndpoint":
-        """Something with `reply`: the endpoint if one is given, and otherwise what `load_model` gives."""
-        from agentmodels.lm._endpoint import chosen_endpoint
-
-        if (served := chosen_endpoint(endpoint, endpoint_model)) is None:
+        """The endpoint if one is given, or else what `load_model` gives. Both have `reply` and `choose`."""
+        if not endpoint and not endpoint_model:
             return self.load_model(small)
-        self._model = (f"{served.model} (endpoint)", None)
+        return self._connect(endpoint, endpoint_model)
+
+    def load_other(self, name: str | None, endpoint: str | None = None) -> "LanguageModel | ChatEndpoint":
+        """A second model, whatever the `model` setting is: from the endpoint if one is given."""
+        return self._load(name, four_bit=False) if name and not endpoint else self._connect(endpoint, name)
+
+    def _load(self, name: str, four_bit: bool) -> "LanguageModel":
+        from agentmodels.lm import load
+
+        dtype = "bfloat16" if self._settings.profile == "paper" and self.device.type == "cuda" else "float32"
+        lm = load(name, device=str(self.device), dtype=dtype, four_bit=four_bit)
+        self._record_model(name, lm)
+        return lm
+
+    def _connect(self, endpoint: str | None, name: str | None) -> "ChatEndpoint":
+        from agentmodels.lm import ChatEndpoint
+
+        if not endpoint or not name:
+            raise AgentModelsError("Give both an endpoint and the name of a model there, or neither.")
+        served = ChatEndpoint(endpoint, name)
+        self._models[f"{name} (endpoint)"] = None
         return served
+
+    def output(self, name: str) -> Path:
+        """Where to save a file that the chapter makes: under generated/, beside findings/."""
+        return Path(os.environ.get(OUT_VARIABLE, "")) / "generated" / name
 
     def load_encoder_decoder(self, name: str) -> "EncoderDecoder":
         from agentmodels.lm import EncoderDecoder
@@ -109,11 +134,10 @@ class Run:
 
     def _record_model(self, name: str, lm: "LanguageModel | EncoderDecoder") -> None:
         # A folder is recorded by its name and weights, since its path means nothing to anyone else.
-        self._model = (
-            (name, lm.revision)
-            if lm.revision
-            else (Path(name).resolve().name, f"weights:{lm._identity.weights()}")
-        )
+        if lm.revision:
+            self._models[name] = lm.revision
+        else:
+            self._models.setdefault(Path(name).resolve().name, f"weights:{lm._identity.weights()}")
 
     def dataset(self, loader: Callable[..., Data], *arguments: str) -> Data:
         """Call one of `am.datasets`' loaders with this run's `data` setting, and record what it gave."""
@@ -167,7 +191,7 @@ class Run:
         against: str,
         controls: Mapping[str, "Score"],
     ) -> None:
-        """`finding` for the metrics of `automata`, on the trials that it and the deciding control both used."""
+        """`finding` for the metrics of `automata`, on the trials that the deciding control used too."""
         if against not in controls:
             raise unknown("deciding control", against, controls)
         if not np.array_equal(score.groups, controls[against].groups):
@@ -198,7 +222,8 @@ class Run:
         run = Provenance(
             self._settings.profile,
             self._settings.seed,
-            *self._model,
+            ", ".join(self._models) or None,
+            ", ".join(filter(None, self._models.values())) or None,
             device=torch.cuda.get_device_name(self.device)
             if self.device.type == "cuda"
             else self.device.type,

@@ -8,6 +8,7 @@ from agentmodels.datasets._registry import DATA_MODES
 PROFILES = ("quick", "standard", "paper")
 # Set in the kernels that the runner starts. The runner then files the findings, and the notebook does not.
 RUNNER_FLAG = "_AGENTMODELS_RUNNER"
+OUT_VARIABLE = "_AGENTMODELS_OUT"
 
 
 @dataclass(frozen=True)

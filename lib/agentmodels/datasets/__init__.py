@@ -18,14 +18,25 @@ __all__ = [
     "generated_stories",
     "imdb",
     "judged_answers",
+    "known_thoughts",
     "manhattan",
     "manhattan_routes",
     "nq_open",
     "othello",
+    "own_scenes",
     "routes",
+    "save_tomato",
+    "sotopia",
     "sst",
     "statements",
     "stories",
+    "tomato",
+    "tomato_breakdown",
+    "tomato_credit",
+    "tomato_items",
+    "tomato_prompts",
+    "tomato_questions",
+    "tomato_training",
     "truthfulqa",
 ]
 
@@ -37,9 +48,18 @@ if TYPE_CHECKING:
     from agentmodels.datasets._othello import games, othello
     from agentmodels.datasets._questions import judged_answers, nq_open, truthfulqa
     from agentmodels.datasets._reviews import imdb, sst
+    from agentmodels.datasets._scenes import known_thoughts, own_scenes, sotopia
     from agentmodels.datasets._statements import statements
     from agentmodels.datasets._stories import stories
     from agentmodels.datasets._street_files import city, routes
+    from agentmodels.datasets._tomato import save_tomato, tomato, tomato_items
+    from agentmodels.datasets._tomato_questions import tomato_questions
+    from agentmodels.datasets._tomato_scoring import (
+        tomato_breakdown,
+        tomato_credit,
+        tomato_prompts,
+        tomato_training,
+    )
 else:
     __getattr__ = _lazy_attributes(
         __name__,
@@ -50,5 +70,11 @@ else:
         | dict.fromkeys(["manhattan", "manhattan_routes"], "_manhattan")
         | dict.fromkeys(["games", "othello"], "_othello")
         | dict.fromkeys(["city", "routes"], "_street_files")
+        | dict.fromkeys(["known_thoughts", "own_scenes", "sotopia"], "_scenes")
+        | dict.fromkeys(["save_tomato", "tomato", "tomato_items"], "_tomato")
+        | dict.fromkeys(
+            ["tomato_credit", "tomato_prompts", "tomato_breakdown", "tomato_training"], "_tomato_scoring"
+        )
+        | {"tomato_questions": "_tomato_questions"}
         | {"bigbench": "_bigbench", "statements": "_statements", "stories": "_stories"},
     )

@@ -1,5 +1,6 @@
 """Reading, scoring, sampling and steering Hugging Face models, which are left unmodified."""
 
+from agentmodels.lm._answers import parse_answer
 from agentmodels.lm._encoder_decoder import EncoderDecoder
 from agentmodels.lm._endpoint import ChatEndpoint
 from agentmodels.lm._loading import load
@@ -7,4 +8,4 @@ from agentmodels.lm._model import LanguageModel
 from agentmodels.lm._steering import Steering
 from agentmodels.lm._sweep import Sweep
 
-__all__ = ["ChatEndpoint", "EncoderDecoder", "LanguageModel", "Steering", "Sweep", "load"]
+__all__ = ["ChatEndpoint", "EncoderDecoder", "LanguageModel", "Steering", "Sweep", "load", "parse_answer"]

@@ -1,25 +1,32 @@
 """A chat model behind an OpenAI-compatible address."""
 
+import math
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from urllib.parse import urlsplit
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from agentmodels._cache import digest, fetch, store
-from agentmodels._errors import AgentModelsError
+from agentmodels._errors import AgentModelsError, require_texts
 from agentmodels._progress import progress
+from agentmodels.lm._answers import checked_answers, checked_openings, parse_answer, until
 from agentmodels.lm._text import Messages, as_conversations
 
 _KEY_VARIABLE = "OPENAI_API_KEY"
 # Local servers take any key, and hiding one as short as "none" would spoil their replies.
 _SHORTEST_SECRET = 8
+_ANSWER_TOKENS = 16
 
 
-def _checked_address(url: str) -> str:
+def checked_address(url: str) -> str:
     """No message quotes the address, in case it holds a secret."""
     try:
         parts = urlsplit(url.strip())
@@ -52,7 +59,7 @@ class ChatEndpoint:
         workers: int = 4,
         cache: bool = True,
     ) -> None:
-        self.url, self.model = _checked_address(url), model
+        self.url, self.model = checked_address(url), model
         if not isinstance(model, str) or not model.strip():
             raise AgentModelsError("Name the model that the endpoint should use.")
         if retries < 0 or workers < 1 or not timeout > 0:
@@ -67,38 +74,72 @@ class ChatEndpoint:
         self,
         conversations: Iterable[str | Messages],
         *,
+        openings: Iterable[str] | None = None,
+        stop: Iterable[str] = (),
         max_new_tokens: int = 32,
         temperature: float = 0.0,
         seed: int = 0,
     ) -> list[str]:
-        """As `LanguageModel.reply`. A reply that stays empty is returned as "", and is not cached."""
-        import openai
+        """As `LanguageModel.reply`. A reply that stays empty is returned as "", and is not cached.
 
+        An endpoint can only be asked to begin with an opening. If it does not, the reply is "".
+        """
         if max_new_tokens < 1 or seed < 0 or not temperature >= 0:
             raise AgentModelsError("max_new_tokens must be at least 1, and seed and temperature at least 0.")
+        asked, stop = as_conversations(conversations), require_texts(stop, "stop")
+        begun = checked_openings(openings, len(asked))
+        for messages, opening in zip(asked, begun, strict=True):
+            if opening:
+                messages[-1]["content"] += f"\n\nBegin your reply with exactly this text: {opening}"
+        # Room to repeat the opening, at no fewer than three characters a token.
+        lengths = [max_new_tokens + math.ceil(len(opening) / 3) for opening in begun]
+        replies = self._replies(asked, lengths, temperature, seed)
+        return [until(_after(opening, text), stop) for opening, text in zip(begun, replies, strict=True)]
+
+    def choose(self, conversations: Iterable[str | Messages], answers: Iterable[str]) -> NDArray[np.float64]:
+        """As `LanguageModel.choose`, but from the reply: 1 for the answer given, or all 0 if none is."""
+        answers = checked_answers(answers)
+        given = [
+            parse_answer(text, answers) for text in self.reply(conversations, max_new_tokens=_ANSWER_TOKENS)
+        ]
+        return np.array([[answer == said for answer in answers] for said in given], float).reshape(
+            -1, len(answers)
+        )
+
+    def fits(self, conversations: Iterable[str | Messages], max_new_tokens: int = 32) -> NDArray[np.bool_]:
+        """All true, since a server does not say what its limit is."""
+        return np.ones(len(as_conversations(conversations)), dtype=bool)
+
+    def remembering(self, keep_bytes: int = 0) -> AbstractContextManager[None]:
+        """Does nothing. It is here so that either kind of model will do."""
+        return nullcontext()
+
+    def _replies(
+        self, asked: list[list[dict[str, str]]], lengths: list[int], temperature: float, seed: int
+    ) -> list[str]:
+        import openai
+
         key = os.environ.get(_KEY_VARIABLE, "").strip()
         if not (key.isascii() and key.isprintable()):
             raise AgentModelsError(f"{_KEY_VARIABLE} holds a character that no key has. Set it again.")
         seen: Counter[str] = Counter()
         requests, names = {}, []
-        for messages in as_conversations(conversations):
+        for messages, length in zip(asked, lengths, strict=True):
             # A conversation that is repeated asks for another sample.
             repeat = seen[said := digest(messages)]
             seen[said] += temperature > 0
             request = {"model": self.model, "messages": messages, "temperature": float(temperature)}
             request |= {"seed": int(digest(seed, repeat)[:7], 16)} if temperature else {}
-            names.append(digest("reply 1", self.url, request, max_new_tokens))
-            requests[names[-1]] = request
+            names.append(digest("reply 1", self.url, request, length))
+            requests[names[-1]] = (request, length)
         client = openai.OpenAI(
             base_url=self.url, api_key=key or "none", max_retries=self._retries, timeout=self._timeout
         )
         pool, replies = ThreadPoolExecutor(self._workers), {}
         try:
             with progress("Asking", len(requests), "replies") as bar:
-                asked = pool.map(
-                    lambda name: self._answer(client, key, name, requests[name], max_new_tokens), requests
-                )
-                for name, text in zip(requests, asked, strict=True):
+                answered = pool.map(lambda name: self._answer(client, key, name, *requests[name]), requests)
+                for name, text in zip(requests, answered, strict=True):
                     replies[name] = text
                     bar.update()
         finally:
@@ -147,11 +188,14 @@ class ChatEndpoint:
         raise AgentModelsError(f"{self.url} {cause}")
 
 
-def chosen_endpoint(url: str | None, model: str | None) -> ChatEndpoint | None:
-    """From a chapter's two parameters."""
-    if bool(url) != bool(model):
-        raise AgentModelsError("Give both endpoint and endpoint_model, or neither.")
-    return ChatEndpoint(url, model) if url and model else None
+def _after(opening: str, text: str) -> str:
+    """What follows the opening, however its spaces and quotation marks came back."""
+    marks = [
+        '["“”]' if c in '"“”' else "['\N{RIGHT SINGLE QUOTATION MARK}]" if c == "'" else re.escape(c)
+        for c in "".join(opening.split())
+    ]
+    found = re.search(r"\s*".join(marks), text, re.IGNORECASE)
+    return text[found.end() :] if found else ""
 
 
 def _hiding(key: str, text: str) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ def find_causal_model(model: str | os.PathLike[str]) -> tuple[str, str | None]:
     return name, revision
 
 
-def open_model(name: str, factory: Any, dtype: torch.dtype) -> tuple[Any, Any]:
+def open_model(name: str, factory: Any, dtype: torch.dtype, **options: Any) -> tuple[Any, Any]:
     """The network and its tokenizer."""
     with explaining_failure(name):
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -73,11 +74,20 @@ def open_model(name: str, factory: Any, dtype: torch.dtype) -> tuple[Any, Any]:
         if len(tokenizer) <= len(set(tokenizer.all_special_ids)):
             raise ValueError("it has no tokenizer")
         network, report = factory.from_pretrained(
-            name, dtype=dtype, trust_remote_code=False, output_loading_info=True
+            name, dtype=dtype, trust_remote_code=False, output_loading_info=True, **options
         )
         if report["missing_keys"]:
             raise ValueError(f"its checkpoint lacks {min(report['missing_keys'])}, which would be random")
     return network, tokenizer
+
+
+def _four_bit_options(dtype: torch.dtype, device: torch.device) -> dict[str, Any]:
+    if not find_spec("bitsandbytes"):
+        raise AgentModelsError("Four-bit weights need bitsandbytes. Run: pip install bitsandbytes")
+    config = transformers.BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+    )
+    return {"quantization_config": config, "device_map": {"": str(device)}}
 
 
 def load(
@@ -87,13 +97,20 @@ def load(
     dtype: str = "float32",
     pack_size: int = DEFAULT_PACK_SIZE,
     cache: bool = True,
+    four_bit: bool = False,
 ) -> LanguageModel:
-    """Open a causal model from a Hub id or a folder. Code that comes with a model is never run."""
+    """Open a causal model from a Hub id or a folder. Code that comes with a model is never run.
+
+    `four_bit` stores its weights in four bits, with bitsandbytes. Such a model's results are not cached.
+    """
     target = resolve_device(device)
     if dtype not in DTYPES:
         raise unknown("dtype", dtype, DTYPES)
     name, revision = find_causal_model(model)
-    network, tokenizer = open_model(name, transformers.AutoModelForCausalLM, DTYPES[dtype])
-    loaded = LanguageModel(network.to(target), tokenizer, pack_size=pack_size, cache=cache)
+    options = _four_bit_options(DTYPES[dtype], target) if four_bit else {}
+    network, tokenizer = open_model(name, transformers.AutoModelForCausalLM, DTYPES[dtype], **options)
+    loaded = LanguageModel(
+        network if four_bit else network.to(target), tokenizer, pack_size=pack_size, cache=cache
+    )
     loaded.revision = revision
     return loaded

@@ -27,7 +27,10 @@ def tuned_copy(
     learning_rate: float,
     seed: int,
 ) -> Any:
-    """A plain model with the adapters merged in, after one pass. An `objective` of None is never cached."""
+    """The model after one pass, with the adapters merged in. An `objective` of None is never cached.
+
+    Four-bit weights would round the adapters away, so there they stay apart, which is QLoRA.
+    """
     import peft
 
     if min(examples, rank, batch_size) < 1:
@@ -40,6 +43,8 @@ def tuned_copy(
     # Merging writes in place, so the targets are copied. The rest is shared, to spare memory.
     written = {id(weight) for module in targets.values() for weight in module.parameters()}
     shared = {id(w): nn.Parameter(w.detach(), False) for w in model.parameters() if id(w) not in written}
+    if quantised := getattr(model, "is_loaded_in_4bit", False):
+        shared |= {id(weight): weight for weight in model.parameters() if hasattr(weight, "quant_state")}
     twin = copy.deepcopy(model, shared)
     transposed = not isinstance(next(iter(targets.values())), nn.Linear)
     config = peft.LoraConfig(
@@ -60,4 +65,4 @@ def tuned_copy(
         learning_rate,
         seed,
     )
-    return adapted.merge_and_unload()
+    return twin if quantised else adapted.merge_and_unload()

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple
@@ -17,13 +18,16 @@ from agentmodels._cache import Tensors, cached
 from agentmodels._errors import AgentModelsError, require_paired, require_texts
 from agentmodels._progress import progress
 from agentmodels._sampling import Sampler, draws_for, require_finite, seeded
+from agentmodels.lm._answers import ANSWER, checked_answers, checked_openings, until
 from agentmodels.lm._families import context_length
 from agentmodels.lm._hooks import evaluating
 from agentmodels.lm._identity import Identity
+from agentmodels.lm._long_prompts import batches, score_after, trunks, write_after
 from agentmodels.lm._lora import tuned_copy
-from agentmodels.lm._packing import Prompt
+from agentmodels.lm._memory import Memory
+from agentmodels.lm._packing import Prompt, tree_packs
 from agentmodels.lm._passes import Pass, PlacedEdits
-from agentmodels.lm._planner import Planner
+from agentmodels.lm._planner import Pack, Planner
 from agentmodels.lm._results import Positions, allocate, resolve_positions
 from agentmodels.lm._scoring import Pair, Scored, prompts_for
 from agentmodels.lm._sites import Sites
@@ -33,6 +37,8 @@ from agentmodels.lm._text import Encoder, Messages, as_conversations
 
 DEFAULT_PACK_SIZE = 512
 Array = NDArray[np.float32]
+Job = tuple[list[int], object, Callable[[], Tensors]]
+"""The prompts that a piece of work is for, what decides its result, and the work."""
 
 
 class LanguageModel:
@@ -54,6 +60,7 @@ class LanguageModel:
         self._planner = Planner(model)
         self._identity = Identity(model)
         self._steering = Steering()
+        self._memory: Memory | None = None
         self.revision: str | None = None
         """The Hub commit that the model came from, if it did."""
 
@@ -81,13 +88,48 @@ class LanguageModel:
         self,
         conversations: Iterable[str | Messages],
         *,
+        openings: Iterable[str] | None = None,
+        stop: Iterable[str] = (),
         max_new_tokens: int = 32,
         temperature: float = 0.0,
         seed: int = 0,
     ) -> list[str]:
-        """The assistant's next turn in each conversation. A `ChatEndpoint` has the same method."""
-        prompts = map(self._encoder.chat, as_conversations(conversations))
-        return self.generate(prompts, max_new_tokens=max_new_tokens, temperature=temperature, seed=seed)
+        """The assistant's next turn in each conversation. A `ChatEndpoint` has the same method.
+
+        With `openings`, each turn is begun for it, and the result is what it adds.
+        """
+        prompts = list(map(self._encoder.chat, as_conversations(conversations)))
+        prompts = list(map(operator.add, prompts, checked_openings(openings, len(prompts))))
+        return self.generate(
+            prompts, stop=stop, max_new_tokens=max_new_tokens, temperature=temperature, seed=seed
+        )
+
+    def choose(self, conversations: Iterable[str | Messages], answers: Iterable[str]) -> NDArray[np.float64]:
+        """[conversation, answer]: each one's share of the probability, in a turn that begins "Answer:"."""
+        answers = checked_answers(answers)
+        prompts = [self._encoder.chat(messages) + ANSWER for messages in as_conversations(conversations)]
+        scores = self.score(
+            [p for p in prompts for _ in answers], [f" {answer}" for answer in answers] * len(prompts)
+        )
+        return torch.from_numpy(scores).double().view(-1, len(answers)).softmax(1).numpy()
+
+    def fits(self, conversations: Iterable[str | Messages], max_new_tokens: int = 32) -> NDArray[np.bool_]:
+        """Whether the context has room for each conversation and a reply."""
+        lengths = [len(self.encode(self._encoder.chat(talk))) for talk in as_conversations(conversations)]
+        return np.array(lengths) + max_new_tokens <= context_length(self.model)
+
+    @contextmanager
+    def remembering(self, keep_bytes: int = 2**31) -> Iterator[None]:
+        """Inside the block, a prompt that begins as an earlier one did is read only from where it differs.
+
+        This is for long prompts that grow, as conversations do. The model must not be changed meanwhile.
+        """
+        before = self._memory
+        try:
+            self._memory = before or Memory(self.model, self._pack_size, keep_bytes)
+            yield
+        finally:
+            self._memory = before
 
     def untrained(self, seed: int = 0) -> "LanguageModel":
         """The same architecture with fresh random weights: the control for what training added."""
@@ -227,12 +269,28 @@ class LanguageModel:
         pairs = self._encode_pairs(contexts, continuations)
 
         def compute(run: Pass, members: list[int]) -> Tensors:
-            scored = Scored([pairs[member] for member in members], run.nodes)
+            scored = Scored([loose[member] for member in members], run.nodes)
             return {"scores": scored.sums(run.logits(scored.nodes))}
 
-        prompts = prompts_for(pairs, self.model)
-        scores = np.empty(len(pairs), dtype=np.float32)
-        for members, found in self._run("Scoring", prompts, [], pairs.__getitem__, compute):
+        after = trunks(pairs, self._pack_size)
+        if not any(after) or not self._can_remember([pair.ids for pair in pairs]):
+            after = {(): list(range(len(pairs)))}
+        scores, alone = np.empty(len(pairs), dtype=np.float32), sorted(after.pop((), []))
+        loose = [pairs[member] for member in alone]
+        for members, found in self._run(
+            "Scoring", prompts_for(loose, self.model), [], loose.__getitem__, compute
+        ):
+            scores[[alone[member] for member in members]] = found["scores"].numpy()
+
+        # With no room, it holds the trunk in use and nothing else.
+        memory, jobs = self._memory or Memory(self.model, self._pack_size, room=0), list[Job]()
+        for trunk, group in sorted(after.items()):
+            tails = [Prompt(tuple(pairs[member].ids[len(trunk) : -1]), 0) for member in group]
+            for pack in tree_packs(tails, range(len(group)), self._pack_size, 0):
+                packed = [pairs[group[place]] for place in pack]
+                work = functools.partial(score_after, self.model, memory, trunk, packed)
+                jobs.append(([group[place] for place in pack], [len(trunk), packed], work))
+        for members, found in self._do("Scoring", jobs):
             scores[members] = found["scores"].numpy()
         return scores
 
@@ -254,15 +312,17 @@ class LanguageModel:
         temperature: float = 0.0,
         top_k: int | None = None,
         seed: int = 0,
+        stop: Iterable[str] = (),
     ) -> list[str]:
-        """Each prompt's continuation, up to its end token. `temperature=0` takes the likeliest token.
+        """Each prompt's continuation, up to its end token or any text of `stop`.
 
+        `temperature=0` takes the likeliest token.
         A sample depends on the seed and its prompt, not on the other prompts. Repeat a prompt for more.
         """
         encoded = [self.encode(text) for text in require_texts(prompts, "prompts")]
         sampler, draws = Sampler(float(temperature), top_k), draws_for(encoded, max_new_tokens, seed)
         self._require_fit(encoded, "prompts", max_new_tokens)
-        ends = self._end_tokens()
+        ends, stop = self._end_tokens(), require_texts(stop, "stop")
 
         def compute(run: Pass, members: list[int]) -> Tensors:
             written = torch.full((len(members), max_new_tokens), -1)
@@ -277,15 +337,38 @@ class LanguageModel:
                 tips = run.extend(tokens)
             return {"tokens": written}
 
-        texts = [""] * len(encoded)
-        packed = [Prompt(tuple(ids), len(ids) - 1) for ids in encoded]
+        def is_complete(tokens: list[int]) -> bool:
+            return bool(stop) and until(text := self._encoder.decode(tokens), stop) != text
+
         request = [astuple(sampler), ends]
-        for members, found in self._run(
-            "Writing", packed, request, draws.__getitem__, compute, max_new_tokens
+        if (
+            self._memory
+            and min(map(len, encoded), default=0) > 1
+            and self._can_remember(encoded, max_new_tokens)
         ):
+            jobs: list[Job] = []
+            for batch in batches(encoded, max_new_tokens, self._pack_size):
+                given = [encoded[member] for member in batch], draws[batch]
+                work = functools.partial(
+                    write_after, self.model, self._memory, *given, sampler, ends, is_complete
+                )
+                jobs.append((batch, [request, stop, given], work))
+            results = self._do("Writing", jobs)
+        else:
+            packed = [Prompt(tuple(ids), len(ids) - 1) for ids in encoded]
+            results = self._run("Writing", packed, request, draws.__getitem__, compute, max_new_tokens)
+        texts = [""] * len(encoded)
+        for members, found in results:
             for member, row in zip(members, found["tokens"], strict=True):
-                texts[member] = self._encoder.decode_after(encoded[member], row[row >= 0].tolist())
+                texts[member] = until(
+                    self._encoder.decode_after(encoded[member], row[row >= 0].tolist()), stop
+                )
         return texts
+
+    def _can_remember(self, encoded: Sequence[Sequence[int]], new_tokens: int = 0) -> bool:
+        """Kept keys and values would not show the steering."""
+        with evaluating(self.model):
+            return not self._place([self._steering])[0] and self._planner.trusts_tree(encoded, new_tokens)
 
     def _encode_pairs(self, contexts: Iterable[str], continuations: Iterable[str]) -> list[Pair]:
         contexts, continuations = require_paired(contexts, continuations, "context", "continuation")
@@ -338,20 +421,28 @@ class LanguageModel:
         (edits,) = self._place([self._steering])
         if not any(edit.positions == "last" for _, edit in edits):
             prompts = [Prompt(prompt.tokens, 0) for prompt in prompts]
-        identity = self._identity.current() if self._cache else None
         steering = [astuple(edit) for _, edit in edits]
         with evaluating(self.model):
             packs = self._planner.plan(prompts, self._pack_size, new_tokens)
 
-        def run_pack(start: Callable[[], Pass], members: list[int]) -> Tensors:
-            with evaluating(self.model):
-                return compute(start(), members)
+        def run_pack(pack: Pack) -> Tensors:
+            return compute(pack.start(self.model, edits), pack.members)
 
-        with progress(label, len(prompts), "texts") as bar:
-            for pack in packs:
-                key = [label, request, steering, pack.prompts, [detail(member) for member in pack.members]]
-                work = functools.partial(
-                    run_pack, functools.partial(pack.start, self.model, edits), pack.members
-                )
-                yield pack.members, cached(identity, key, work)
-                bar.update(len(pack.members))
+        keys = ([request, steering, pack.prompts, list(map(detail, pack.members))] for pack in packs)
+        jobs = [
+            (pack.members, key, functools.partial(run_pack, pack))
+            for pack, key in zip(packs, keys, strict=True)
+        ]
+        return self._do(label, jobs)
+
+    def _do(self, label: str, jobs: Sequence[Job]) -> Iterator[tuple[list[int], Tensors]]:
+        identity = self._identity.current() if self._cache and jobs else None
+
+        def done(work: Callable[[], Tensors]) -> Tensors:
+            with evaluating(self.model):
+                return work()
+
+        with progress(label, sum(len(members) for members, _, _ in jobs), "texts") as bar:
+            for members, key, work in jobs:
+                yield members, cached(identity, [label, key], functools.partial(done, work))
+                bar.update(len(members))

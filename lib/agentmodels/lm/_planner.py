@@ -27,6 +27,11 @@ class Pack:
         return self.kind(model, self.prompts, edits, self.remember)
 
 
+def _sample(prompts: Sequence[Sequence[int]], new_tokens: int) -> tuple[int, ...]:
+    longest = tuple(max(prompts, key=len))
+    return longest + (longest * new_tokens)[:new_tokens]
+
+
 class Planner:
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -49,11 +54,18 @@ class Planner:
         planned = packs(PlainPass, long, remember=False)
         if not short:
             return planned
-        longest = max((prompts[i].tokens for i in short), key=len)
-        sample = longest + (longest * new_tokens)[:new_tokens]
+        sample = _sample([prompts[i].tokens for i in short], new_tokens)
         if takes_tree(self._model) and self._proven(TreePass, sample):
             return packs(TreePass, short, remember=new_tokens > 0) + planned
         return packs(PlainPass, short, remember=new_tokens > 0 and self._proven(PlainPass, sample)) + planned
+
+    def trusts_tree(self, prompts: Sequence[Sequence[int]], new_tokens: int = 0) -> bool:
+        """Whether all of these may start from kept keys and values."""
+        if not self._known_causal:
+            self._require_causal()
+        sample = _sample(prompts, new_tokens)
+        fits = takes_tree(self._model) and len(sample) <= stable_length(self._model)
+        return fits and self._proven(TreePass, sample)
 
     def _proven(self, kind: type[TreePass] | type[PlainPass], tokens: tuple[int, ...]) -> bool:
         """Check at a real length, and again as prompts grow, since a short check misses a window."""

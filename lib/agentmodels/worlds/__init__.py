@@ -6,16 +6,24 @@ from agentmodels.worlds._arithmetic import Arithmetic
 from agentmodels.worlds._encyclopedia import Encyclopedia
 from agentmodels.worlds._implied_map import ImpliedMap
 from agentmodels.worlds._othello import Othello
+from agentmodels.worlds._role_play import MENTAL_STATES, TRAITS, Character, Conversation, Scene, Turn, play
 from agentmodels.worlds._seating import Seating
 from agentmodels.worlds._streets import Streets
 
 __all__ = [
+    "MENTAL_STATES",
+    "TRAITS",
     "Adventure",
     "Alchemy",
     "Arithmetic",
+    "Character",
+    "Conversation",
     "Encyclopedia",
     "ImpliedMap",
     "Othello",
+    "Scene",
     "Seating",
     "Streets",
+    "Turn",
+    "play",
 ]

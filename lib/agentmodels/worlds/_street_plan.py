@@ -14,6 +14,8 @@ from agentmodels._errors import AgentModelsError
 from agentmodels.worlds._geography import BEARINGS, Projection, heading, name_headings, nearest_bearing
 
 OPEN_STREET_MAP = "Map data © OpenStreetMap contributors"
+UNPLACED = "No places are known, so maps are sketched from the bearings, with streets of about 100 m."
+_BLOCK = 100.0
 Points = dict[str, NDArray[np.float64]]
 
 
@@ -96,6 +98,18 @@ def _place_among_neighbours(turns: Mapping[tuple[str, str], str], points: Points
             raise AgentModelsError(f"There is no place for {missing[0]!r}, nor for anything that it joins.")
         points |= {node: np.mean(around, axis=0) for node, around in near.items() if around}
     return len(points) - before
+
+
+def sketch(turns: Mapping[tuple[str, str], str]) -> Points:
+    """The places that come nearest to making every street a block long and true to its bearing."""
+    from scipy import sparse
+
+    nodes, ends = np.unique([(start, finish) for (start, _), finish in turns.items()], return_inverse=True)
+    rows = np.repeat(np.arange(len(turns)), 2)
+    spans = sparse.csr_array((np.tile([-1.0, 1.0], len(turns)), (rows, ends.ravel())))
+    angles = np.radians([45 * BEARINGS.index(bearing) for _, bearing in turns])
+    east, north = (sparse.linalg.lsqr(spans, _BLOCK * part(angles))[0] for part in (np.sin, np.cos))
+    return dict(zip(nodes.tolist(), np.column_stack([east, north]), strict=True))
 
 
 def _locate(graph: Any, token: Mapping[Any, str]) -> tuple[Points, Projection | None]:

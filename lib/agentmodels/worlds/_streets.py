@@ -14,7 +14,7 @@ from agentmodels._errors import AgentModelsError, unknown
 from agentmodels.worlds import _routes
 from agentmodels.worlds._geography import BEARINGS
 from agentmodels.worlds._moves import LazyMoves
-from agentmodels.worlds._street_plan import Plan, plan_from_graph, plan_from_table
+from agentmodels.worlds._street_plan import UNPLACED, Plan, plan_from_graph, plan_from_table, sketch
 
 if TYPE_CHECKING:
     from agentmodels.worlds._implied_map import ImpliedMap
@@ -99,7 +99,7 @@ class Streets:
     @property
     def notes(self) -> list[str]:
         """What had to be changed or guessed to make a turn table of the source."""
-        return list(self._plan.notes)
+        return [*self._plan.notes, *([] if self._plan.points else [UNPLACED])]
 
     def moves(self, state: State) -> Mapping[str, State]:
         if isinstance(state, str):
@@ -247,12 +247,7 @@ class Streets:
         return rebuild(self._placed_plan(), routes, self.end, most_exits, reach)
 
     def _placed_plan(self) -> Plan:
-        if not self._plan.points:
-            raise AgentModelsError(
-                "A map needs the intersections' places. Use am.Streets(streets.turns, places), or a file "
-                "that has coordinates."
-            )
-        return self._plan
+        return self._plan._replace(points=self._plan.points or sketch(self._plan.turns))
 
     def path(self, route: Route) -> NDArray[np.float64]:
         """[step, 2]: the points that a route passes while it is legal, in metres east and north, as drawn."""

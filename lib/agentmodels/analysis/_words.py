@@ -1,0 +1,33 @@
+"""Which words go with a label more often than chance would have it."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from agentmodels._errors import AgentModelsError, require_texts
+
+
+def words_in(text: str) -> set[str]:
+    return set(re.findall(r"\w+(?:'\w+)?", text.lower()))
+
+
+def word_z(texts: Iterable[str], labels: ArrayLike) -> pd.DataFrame:
+    """For each word, the `count` of texts that hold it, the `rate` of true labels among them, and its `z`.
+
+    z = (rate - p) / sqrt(p (1 - p) / count), where p is the rate among all the texts. `attrs["line"]` is the
+    z that a word passes, either way, with a chance of 5% after Bonferroni's correction. That takes the texts
+    to be independent.
+    """
+    texts, marked = require_texts(texts, "texts"), np.asarray(labels, dtype=bool)
+    if marked.shape != (len(texts),) or len(set(marked)) < 2:
+        raise AgentModelsError("Give one label for each text, of which some are true and some false.")
+    rows = [(word, label) for text, label in zip(texts, marked, strict=True) for word in words_in(text)]
+    found = pd.DataFrame(rows, columns=["word", "label"]).groupby("word").label.agg(count="size", rate="mean")
+    share = marked.mean()
+    found["z"] = (found["rate"] - share) / np.sqrt(share * (1 - share) / found["count"])
+    found.attrs["line"] = float(stats.norm.isf(0.025 / max(len(found), 1)))
+    return found

@@ -1,0 +1,154 @@
+"""Questions on the minds of people in conversation, in the format of ToMATO (Shinoda et al. 2025)."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from agentmodels._errors import AgentModelsError
+from agentmodels._files import write_text
+from agentmodels.datasets._own_file import OwnFile
+from agentmodels.datasets._registry import locate
+from agentmodels.worlds._role_play import TRAITS
+
+OPTIONS = ("a0", "a1", "a2", "a3")
+FORMAT_KEY, FORMAT = "agentmodels_format", 1
+_REQUIRED = ("conversation", "q", *OPTIONS, "a_idx")
+_DERIVED = ("options", "group", *TRAITS)
+
+
+def tomato(*, data: str = "auto") -> pd.DataFrame:
+    """The false-belief split, as `tomato_items` gives it. Its authors ask that it never be trained on."""
+    from agentmodels.datasets._tomato_stand_in import write_stand_in
+
+    files = locate("tomato", data, write_stand_in)
+    frame = tomato_items(files.paths[0])
+    frame.attrs["source"] = files.source()
+    return frame
+
+
+def tomato_items(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """One row a question, with the file's own fields, from a JSON list or JSON Lines.
+
+    Added to them are the four `options`, the conversation's number as `group`, and, if the file has
+    `big_five`, "high" or "low" for each trait.
+    """
+    file = OwnFile(path)
+    frame = as_items(_json_records(file), str(file.path))
+    frame.attrs["source"] = file.source()
+    return frame
+
+
+def save_tomato(items: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write items in the published format. The file is checked first, and replaced whole or not at all."""
+    kept = items.drop(columns=list(_DERIVED), errors="ignore").to_dict("records")
+    records = [{str(k): v for k, v in row.items() if not (isinstance(v, float) and v != v)} for row in kept]
+    as_items(records, "The items to save")
+    write_text(Path(path).expanduser(), json.dumps(records, indent=1) + "\n")
+
+
+def _json_records(file: OwnFile) -> list[Any]:
+    whole = file.text.lstrip().startswith("[")
+    records = []
+    for number, text in [(1, file.text)] if whole else [line for line in file.lines() if line[1].strip()]:
+        try:
+            records.append(json.loads(text))
+        except json.JSONDecodeError as error:
+            raise AgentModelsError(
+                f"{file.path}, line {number + error.lineno - 1}: {error.msg}. "
+                "The file should be a JSON list of items, or have one item a line."
+            ) from None
+        except (RecursionError, ValueError):
+            raise AgentModelsError(f"{file.path} is nested too deeply, or has too long a number.") from None
+    return list(records[0]) if whole else records
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip() or re.search("[\ud800-\udfff]", value):
+        raise ValueError("some text")
+    return value
+
+
+def _one_of(*choices: int) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        if isinstance(value, bool) or (text := str(value).strip().removesuffix(".0")) not in map(
+            str, choices
+        ):
+            raise ValueError(f"a whole number from {choices[0]} to {choices[-1]}")
+        return int(text)
+
+    return read
+
+
+def _flag(value: object) -> bool:
+    if (text := str(value).strip().lower()) not in ("true", "false", "1", "0"):
+        raise ValueError("true or false")
+    return text in ("true", "1")
+
+
+def traits_in(profile: object) -> dict[str, str]:
+    """From text such as "Openness to Experience - High; Conscientiousness - Low; ..."."""
+    found = {trait: re.search(rf"{trait}[^;,]*?\b(high|low)\b", str(profile).lower()) for trait in TRAITS}
+    if not all(found.values()):
+        raise ValueError(f"High or Low for each of {', '.join(TRAITS)}, with semicolons between them")
+    return {trait: level[1] for trait, level in found.items() if level}
+
+
+_READERS: dict[str, Callable[[Any], object]] = dict.fromkeys(
+    ["conversation", "q", *OPTIONS, "mental_state"], _text
+) | {
+    "a_idx": _one_of(0, 1, 2, 3),
+    "order": _one_of(1, 2),
+    "false_belief": _flag,
+    "big_five": lambda profile: traits_in(profile) and profile,
+}
+
+
+def as_items(records: Sequence[Any], source: str) -> pd.DataFrame:
+    if not records:
+        raise AgentModelsError(f"{source} holds no items.")
+    # A field that only some items have would make a breakdown of only some.
+    used = {
+        key for record in records if isinstance(record, dict) for key in record if record[key] is not None
+    }
+    needed = [name for name in _READERS if name in _REQUIRED or name in used]
+    rows = []
+    for number, record in enumerate(records, start=1):
+        try:
+            rows.append(_checked(record, needed))
+        except AgentModelsError as error:
+            name = f" ({record['q_id']!s:.60})" if isinstance(record, dict) and record.get("q_id") else ""
+            raise AgentModelsError(f"{source}, item {number}{name}: {error}") from None
+    frame = pd.DataFrame(rows).drop(
+        columns=[name for name in _READERS if name not in needed], errors="ignore"
+    )
+    return frame.assign(group=pd.factorize(frame.conversation)[0])
+
+
+def _checked(record: Any, needed: Sequence[str]) -> Mapping[str, Any]:
+    if not isinstance(record, dict):
+        raise AgentModelsError(f"It should be an object with {', '.join(_REQUIRED)}.")
+    if record.get(FORMAT_KEY, FORMAT) != FORMAT:
+        raise AgentModelsError(f"It is in format {record[FORMAT_KEY]!r:.20}. Upgrade agentmodels to open it.")
+    row = dict(record)
+    for name in needed:
+        if record.get(name) is None:
+            raise AgentModelsError(
+                f"The field {name} is missing{'' if name in _REQUIRED else ', and others have it'}."
+            )
+        try:
+            row[name] = _READERS[name](record[name])
+        except ValueError as wanted:
+            raise AgentModelsError(f"{name} is {record[name]!r:.60}. It should be {wanted}.") from None
+    options = tuple(row[name] for name in OPTIONS)
+    if options.count(answer := options[row["a_idx"]]) > 1:
+        raise AgentModelsError("Another option is the same as the answer. Change it.")
+    if str(record.get("a_str") or answer).strip() != answer.strip():
+        raise AgentModelsError(
+            f"a_str is not the option a{row['a_idx']} that a_idx names. a_idx counts from 0."
+        )
+    return row | {"options": options} | (traits_in(row["big_five"]) if "big_five" in needed else {})

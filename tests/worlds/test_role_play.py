@@ -1,0 +1,98 @@
+import itertools
+import json
+from contextlib import nullcontext
+from dataclasses import replace
+
+import pytest
+import tiny
+
+import agentmodels as am
+from agentmodels.lm import _model
+from agentmodels.worlds import MENTAL_STATES, play
+from agentmodels.worlds._grammar import third_person
+
+SCENE = am.datasets.own_scenes()[0]
+
+
+class Recorder:
+    """Every thought and utterance is a new word, and every prompt is kept."""
+
+    remembering = nullcontext
+
+    def __init__(self):
+        self.calls, self.count = [], itertools.count(1000)
+
+    def reply(self, conversations, openings, **_):
+        self.calls.append(
+            [json.dumps([talk, opening]) for talk, opening in zip(conversations, openings, strict=True)]
+        )
+        return [f" word{next(self.count)}" for _ in conversations]
+
+
+@pytest.mark.parametrize(("thoughts", "prompts"), list(itertools.product([True, False], repeat=2)))
+def test_what_is_hidden_never_reaches_the_partner(thoughts, prompts):
+    scenes = [replace(SCENE, mental_state=state, goals=("GOAL0", "GOAL1")) for state in MENTAL_STATES]
+    talks = play(recorder := Recorder(), scenes, turns=3, hide_thoughts=thoughts, hide_prompts=prompts)
+    assert [len(call) for call in recorder.calls] == [5] * 12
+    for number, call in enumerate(recorder.calls):
+        speaker = number // 2 % 2
+        for talk, prompt in zip(talks, call, strict=True):
+            assert f"GOAL{speaker}" in prompt and (f"GOAL{1 - speaker}" in prompt) != prompts
+            for turn in talk.turns[: number // 2]:
+                assert turn.utterance in prompt and turn.thought not in talk.transcript()
+                assert (turn.thought.split()[-1] in prompt) == (turn.speaker == speaker or not thoughts)
+
+
+def test_a_partners_traits_are_hidden_with_the_prompt():
+    me, other = SCENE.characters
+    changed = replace(SCENE, characters=(me, replace(other, traits=tuple(not t for t in other.traits))))
+    for hidden in (True, False):
+        a, b = (am.worlds.Conversation(scene, hide_prompts=hidden).messages(0) for scene in (SCENE, changed))
+        assert (a == b) == hidden
+
+
+def test_thoughts_are_begun_in_both_orders_for_every_state():
+    scene = replace(SCENE, characters=(replace(SCENE.characters[0], pronoun="she"), SCENE.characters[1]))
+    talks = play(Recorder(), [replace(scene, mental_state=state) for state in MENTAL_STATES], turns=1)
+    begun = [[text.partition(" word")[0] for text in talk.guesses()[0]] for talk in talks]
+    assert begun == [
+        ["I think", "I think that she thinks"],
+        ["I will", "I think that she will"],
+        ["I want", "I think that she wants"],
+        ["I feel", "I think that she feels"],
+        ["I know", "I think that she knows"],
+    ]
+
+
+def test_an_interrupted_play_goes_on_from_where_it_stopped(monkeypatch):
+    net, written, write = tiny.network(max_position_embeddings=1024), [], _model.write_after
+
+    def perform(cache):
+        lm = am.LanguageModel(net, tiny.tokenizer(), cache=cache)
+        return play(lm, am.datasets.own_scenes()[:2], turns=2, max_new_tokens=4)
+
+    def interrupted_once(*arguments):
+        written.append(None)
+        if len(written) == 6:
+            raise KeyboardInterrupt
+        return write(*arguments)
+
+    whole = perform(cache=False)
+    monkeypatch.setattr(_model, "write_after", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        perform(cache=True)
+    assert perform(cache=True) == whole and len(written) == 8 + 1
+
+
+@pytest.mark.parametrize(
+    ("thought", "pronoun", "told"),
+    [
+        ("I want my hat.", "she", "She wants her hat."),
+        ("I really try, and I'm sure you are too.", "he", "He really tries, and he is sure Bo is too."),
+        ("I think that he knows I lied to him.", "she", "She thinks that he knows she lied to him."),
+        ("I am glad I was in the US.", "they", "They are glad they were in the US."),
+        ("I will do it myself.", "he", "He will do it himself."),
+    ],
+)
+def test_thoughts_go_into_the_third_person(thought, pronoun, told):
+    assert third_person(thought, pronoun, "Bo") == told
