@@ -4,6 +4,7 @@ parts:
   - caption: Results
     chapters:
       - file: book/scorecard
+      - file: book/comparison
   - caption: Experiments
     chapters:
       - glob: notebooks/*
@@ -14,7 +15,9 @@ parts:
   - caption: Manual
     chapters:
       - file: book/manual/running
+      - file: book/manual/sweeps
       - file: book/manual/library
+      - file: book/manual/speed
       - file: book/manual/worlds
       - file: book/manual/conversations
       - file: book/manual/files

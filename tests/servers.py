@@ -15,11 +15,11 @@ def closed_port():
 
 @contextmanager
 def serving(answer):
-    """`answer(path, headers, body)` gives a status and a JSON value. Yields the address."""
+    """`answer(path, headers, body)` gives a status, a JSON value and any more headers. Yields the address."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            status, value = answer(
+            status, value, *headers = answer(
                 self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"] or 0))
             )
             body = json.dumps(value).encode()
@@ -27,10 +27,12 @@ def serving(answer):
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.send_header("retry-after-ms", "1")
+            for header in headers:
+                self.send_header(*header)
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(b"" if self.command == "HEAD" else body)
 
-        do_POST = do_GET
+        do_POST = do_HEAD = do_GET
 
         def log_message(self, *_):
             pass

@@ -9,6 +9,7 @@ from agentmodels.cli import main
 
 PARAMETERS = """\
 profile: str = "quick"
+model: str | None = None
 seed: int = 0
 data: str = "auto"
 sizes: dict = {}
@@ -18,7 +19,7 @@ START = """\
 import sys
 import agentmodels as am
 from agentmodels.book import start_chapter
-run = start_chapter("{name}", profile=profile, seed=seed, data=data, sizes=sizes)
+run = start_chapter("{name}", profile=profile, model=model, seed=seed, data=data, sizes=sizes)
 size = run.sizes(items=(10, 20, 30))
 """
 FINDING = 'run.finding("gain", "Up.", [1] * size.items, kind="greater", against="c", controls={"c": 0})'
@@ -26,13 +27,11 @@ FINDING = 'run.finding("gain", "Up.", [1] * size.items, kind="greater", against=
 
 def create(root, real):
     for name in ("data", "book"):
-        shutil.copytree(real / name, root / name, ignore=shutil.ignore_patterns("findings"))
+        shutil.copytree(real / name, root / name, ignore=shutil.ignore_patterns("findings", "sweep.json"))
     for name in ("_config.yml", "pyproject.toml"):
         shutil.copy(real / name, root)
     for page in (root / "book").rglob("*.md"):
-        if page.stem != "scorecard":
-            page.write_text("# A page\n")
-    (root / "book" / "scorecard.md").write_text("# Scorecard\n\n<!-- findings -->\n")
+        page.write_text("# A page\n" + "\n<!-- findings -->\n" * (page.stem in ("scorecard", "comparison")))
     shutil.copy(real / "_toc.yml", root)
     (root / "notebooks").mkdir()
     (root / "data" / "published.toml").write_text(

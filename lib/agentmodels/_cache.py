@@ -42,9 +42,21 @@ def has_foreign_hooks(model: torch.nn.Module) -> bool:
     for module in model.modules():
         hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
         homes = [getattr(hook, "__module__", None) or "" for hook in hooks]
-        if "forward" in vars(module) or any(not home.startswith("transformers.") for home in homes):
+        if ("forward" in vars(module) and not _only_moves_tensors(module)) or any(
+            not home.startswith("transformers.") for home in homes
+        ):
             return True
     return False
+
+
+def _only_moves_tensors(module: torch.nn.Module) -> bool:
+    """accelerate patches `forward` in a model that it spreads over devices."""
+    hook, wrapper = getattr(module, "_hf_hook", None), getattr(module.forward, "func", None)
+    return (
+        type(hook).__name__ == "AlignDevicesHook"
+        and getattr(wrapper, "__module__", None) == "accelerate.hooks"
+        and getattr(module._old_forward, "__func__", None) is type(module).forward
+    )
 
 
 def _path(key: str) -> Path:

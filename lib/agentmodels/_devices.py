@@ -4,6 +4,13 @@ import torch
 
 from agentmodels._errors import AgentModelsError, unknown
 
+# Only CUDA has a type of error for this.
+_SHORTAGES = ("out of memory", "can't allocate memory", "not enough memory", "CUBLAS_STATUS_ALLOC_FAILED")
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in _SHORTAGES)
+
 
 def available_devices() -> list[str]:
     """Fastest first."""

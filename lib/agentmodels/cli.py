@@ -3,13 +3,14 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 from agentmodels._errors import AgentModelsError
 from agentmodels.book._chapters import select
-from agentmodels.book._settings import PROFILES, Settings
+from agentmodels.book._settings import PRECISIONS, PROFILES, Settings
 from agentmodels.datasets._registry import DATA_MODES, published_files, registry, whereabouts
 
 __all__ = ["main"]
@@ -25,12 +26,35 @@ def _run(options: argparse.Namespace) -> int:
     _require_book_extra()
     from agentmodels.book._execute import run_chapters
 
-    settings = Settings(
-        options.profile, options.model, options.device, options.seed, options.data, options.force
-    )
-    if failed := run_chapters(select(options.chapters), settings, options.parameter, options.out):
+    settings = replace(_settings(options), model=options.model, seed=options.seed)
+    return _status(run_chapters(select(options.chapters), settings, options.parameter, options.out))
+
+
+def _settings(options: argparse.Namespace) -> Settings:
+    settings = Settings(options.profile, device=options.device, data=options.data, force=options.force)
+    return replace(settings, precision=options.precision or settings.precision)
+
+
+def _status(failed: list[str]) -> int:
+    if failed:
         print(f"Failed: {', '.join(failed)}. Finished work is cached, so a new run resumes.", file=sys.stderr)
     return int(bool(failed))
+
+
+def _sweep(options: argparse.Namespace) -> int:
+    """Execute chapters for several models and seeds, then render the site with a page that compares them."""
+    _require_book_extra()
+    from agentmodels.book._cluster import Cluster
+    from agentmodels.book._sweep import sweep
+
+    if not options.ray and (options.gpus, options.cpus) != (None, None):
+        raise AgentModelsError("--gpus and --cpus are for a cluster. Give --ray too, or leave them out.")
+    cluster = Cluster(options.ray, options.gpus, options.cpus) if options.ray else None
+    failed = sweep(
+        options.chapters, options.model, options.seed or [0], _settings(options), options.parameter,
+        options.out, cluster,
+    )  # fmt: skip
+    return max(_status(failed), _render(options))
 
 
 def _render(options: argparse.Namespace) -> int:
@@ -51,9 +75,12 @@ def _build(options: argparse.Namespace) -> int:
 def _publish(options: argparse.Namespace) -> int:
     """Copy a standard or paper run into notebooks/ and book/findings/."""
     _require_book_extra()
-    from agentmodels.book._publish import publish
+    from agentmodels.book._publish import publish, publish_sweep
 
-    print(f"Published {', '.join(publish(options.chapters, options.out))}")
+    if options.sweep:
+        print(f"Published a sweep of {publish_sweep(options.out)} runs")
+    if options.chapters or not options.sweep:
+        print(f"Published {', '.join(publish(options.chapters, options.out))}")
     return 0
 
 
@@ -80,7 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("agentmodels"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for action in (_build, _run, _render, _list, _data, _publish):
+    for action in (_build, _run, _render, _sweep, _list, _data, _publish):
         command = commands.add_parser(
             action.__name__.lstrip("_"), help=action.__doc__, description=action.__doc__, allow_abbrev=False
         )
@@ -89,15 +116,24 @@ def _parser() -> argparse.ArgumentParser:
         if action in (_build, _run, _publish):
             add("chapters", nargs="*", metavar="CHAPTER", help="by name; all of them if none is given")
         if action in (_build, _run):
-            add("--profile", choices=PROFILES, default="quick", help="how much work to do (default: quick)")
             add("--model", metavar="ID_OR_FOLDER", help="a causal model to use in place of the default")
-            add("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps (default: auto)")
             add("--seed", type=int, default=0, help="default: 0")
+        if action is _sweep:
+            add("chapters", nargs="*", metavar="CHAPTER[:FINDING]", help="a chapter stops after that finding")
+            add("--model", action="append", required=True, metavar="ID_OR_FOLDER", help="once for each model")
+            add("--seed", action="append", type=int, help="once for each seed (default: 0)")
+            add("--ray", metavar="ADDRESS", help="a Ray cluster to run on, such as auto or HOST:6379")
+            add("--gpus", type=float, help="for each run on the cluster (default: 1 if it has any)")
+            add("--cpus", type=int, help="for each run on the cluster (default: up to 4)")
+        if action in (_build, _run, _sweep):
+            add("--profile", choices=PROFILES, default="quick", help="how much work to do (default: quick)")
+            add("--precision", choices=PRECISIONS, help="of the model's weights (default: by profile)")
+            add("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps (default: auto)")
             add("--data", choices=DATA_MODES, default="auto", help="auto uses stand-ins if downloads fail")
             add("--force", action="store_true", help="run the paper profile on a CPU")
             add("-p", dest="parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"),
                 help="set a notebook parameter; `agentmodels list` shows them")  # fmt: skip
-        if action in (_build, _run, _render, _publish):
+        if action in (_build, _run, _render, _sweep, _publish):
             add(
                 "--out",
                 type=Path,
@@ -105,8 +141,10 @@ def _parser() -> argparse.ArgumentParser:
                 metavar="DIR",
                 help="the run's folder (default: _build)",
             )
-        if action in (_build, _render):
+        if action in (_build, _render, _sweep):
             add("--strict", action="store_true", help="treat Sphinx warnings as errors")
+        if action is _publish:
+            add("--sweep", action="store_true", help="publish the comparison of models")
         if action is _data:
             add("datasets", nargs="*", metavar="NAME")
             add("--download", action="store_true", help="download all of them")

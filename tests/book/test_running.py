@@ -56,6 +56,7 @@ def test_a_failure_is_named_and_kept_and_later_chapters_still_run(book, capfd):
     ]
     assert cli("run", *arguments) == 1
 
+    assert (out / "generated" / "made.json").exists()
     terminal = capfd.readouterr().err
     assert "broken, code cell 3 (`total = 1 / 0`): ZeroDivisionError: division by zero" in terminal
     assert "killed, code cell 2 (`import os`): the kernel died" in terminal
@@ -91,7 +92,6 @@ def watched(step, steps):
 _training._schedule = watched
 train(LSTM(4, 4), np.eye(4, dtype=int), steps=6, batch_size=2, learning_rate=0.1);
 """
-    assert (out / "generated" / "made.json").exists()
 
 
 def test_a_killed_run_resumes_from_the_cache(book):

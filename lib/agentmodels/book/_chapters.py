@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -41,6 +42,11 @@ class Chapter:
             ast.unparse(line.target): ast.unparse(line.annotation).removesuffix(" | None")
             for line in declared
         }
+
+    @property
+    def takes_model(self) -> bool:
+        """Whether the `model` setting makes any difference."""
+        return any(re.search(r"\.load_(model|chat)\(", source) for _, source in self._cells())
 
     def notebook_in(self, out: Path) -> Path:
         return out / "notebooks" / self.source.name

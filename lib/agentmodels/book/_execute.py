@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import papermill
 from jupyter_client.kernelspec import KernelSpec
@@ -19,14 +19,20 @@ from agentmodels._errors import AgentModelsError
 from agentmodels.book import _notebooks, _parameters
 from agentmodels.book._chapters import Chapter, holding
 from agentmodels.book._report import OUTPUT_KEY, Report
-from agentmodels.book._settings import OUT_VARIABLE, Settings
+from agentmodels.book._settings import (
+    LAST_FINDING_VARIABLE,
+    OUT_VARIABLE,
+    PRECISION_VARIABLE,
+    Settings,
+    loading_options,
+)
 from agentmodels.book._wording import provenance
 
 
 class _ThisInterpreter(AsyncKernelManager):
     """Ignores installed kernels: the one that a notebook names may be missing, or another environment's."""
 
-    out = Path()
+    variables: ClassVar[dict[str, str]] = {}
 
     @property
     def kernel_spec(self) -> KernelSpec:
@@ -35,53 +41,68 @@ class _ThisInterpreter(AsyncKernelManager):
             argv=argv,
             language="python",
             display_name="Python 3",
-            env={OUT_VARIABLE: str(self.out).replace("$", "$$")},
+            env={name: value.replace("$", "$$") for name, value in self.variables.items()},
         )
+
+
+def checked_parameters(pairs: Sequence[tuple[str, str]], chapters: Sequence[Chapter]) -> dict[str, Any]:
+    given = _parameters.parse(pairs, chapters)
+    for address in (value for name, value in given.items() if name.endswith("endpoint")):
+        from agentmodels.lm._endpoint import checked_address
+
+        # Before papermill writes it into a notebook.
+        checked_address(address)
+    return given
+
+
+def require_room(settings: Settings) -> None:
+    """Refuse a model that is missing, not causal or too large, without fetching its weights."""
+    if settings.model:
+        from agentmodels._devices import resolve_device
+        from agentmodels.lm._loading import plan_loading
+
+        precision = settings.precision_on(resolve_device(settings.device).type)
+        plan_loading(settings.model, settings.device, **loading_options(precision))
 
 
 def run_chapters(
     chapters: Sequence[Chapter], settings: Settings, pairs: Sequence[tuple[str, str]], out: Path
 ) -> list[str]:
     """Check everything that can be checked first, then run each chapter. Returns those that failed."""
-    given = _parameters.parse(pairs, chapters)
+    given = checked_parameters(pairs, chapters)
     settings = replace(
         settings, **{field.name: given[field.name] for field in fields(settings) if field.name in given}
     )
     settings.check()
-    if settings.model:
-        from agentmodels.lm._loading import find_causal_model
-
-        find_causal_model(settings.model)
-    for address in (value for name, value in given.items() if name.endswith("endpoint")):
-        from agentmodels.lm._endpoint import checked_address
-
-        # Before papermill writes it into a notebook.
-        checked_address(address)
-    # Its messages repeat ours at length.
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    require_room(settings)
     failed = []
     with holding(out):
         for number, chapter in enumerate(chapters, start=1):
-            _say(f"[{number}/{len(chapters)}] {chapter.name} ({settings.profile})")
-            started, declared = time.monotonic(), chapter.parameters
-            values = {name: value for name, value in (asdict(settings) | given).items() if name in declared}
+            say(f"[{number}/{len(chapters)}] {chapter.name} ({settings.profile})")
+            started = time.monotonic()
             try:
-                report = _run_chapter(chapter, values, out)
+                report = run_chapter(chapter, settings, given, out)
             except AgentModelsError as error:
-                _say(f"  FAILED {error}\n  The partial notebook is {chapter.partial_in(out)}")
+                say(f"  FAILED {error}\n  The partial notebook is {chapter.partial_in(out)}")
                 failed.append(chapter.name)
                 continue
             stand_in = ", on built-in stand-in data" if report.run.stand_in_data else ""
-            _say(f"  {len(report.findings)} findings in {time.monotonic() - started:.0f} s{stand_in}")
+            say(f"  {len(report.findings)} findings in {time.monotonic() - started:.0f} s{stand_in}")
     return failed
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _run_chapter(chapter: Chapter, values: Mapping[str, Any], out: Path) -> Report:
+def run_chapter(
+    chapter: Chapter, settings: Settings, given: Mapping[str, Any], out: Path, last_finding: str | None = None
+) -> Report:
     """Earlier results stay as they are until the new ones are complete."""
+    # Its messages repeat ours at length.
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    declared = chapter.parameters
+    values = {name: value for name, value in {**asdict(settings), **given}.items() if name in declared}
     partial = chapter.partial_in(out)
     _notebooks.write(_notebooks.without_outputs(_notebooks.read(chapter.source)), partial)
     # papermill formats its paths, and takes one that begins like a URL for a URL.
@@ -90,12 +111,17 @@ def _run_chapter(chapter: Chapter, values: Mapping[str, Any], out: Path) -> Repo
     def announce(cell: NotebookNode, **_: object) -> None:
         if cell.cell_type == "markdown":
             for heading in re.findall(r"^## (.+)", cell.source, re.MULTILINE):
-                _say(f"  {heading}")
+                say(f"  {heading}")
 
-    manager = type("Manager", (_ThisInterpreter,), {"out": out.resolve()})
+    variables = {
+        OUT_VARIABLE: str(out.resolve()),
+        PRECISION_VARIABLE: settings.precision or "",
+        LAST_FINDING_VARIABLE: last_finding or "",
+    }
+    manager = type("Manager", (_ThisInterpreter,), {"variables": variables})
     try:
         notebook = papermill.execute_notebook(
-            path, path, dict(values),
+            path, path, values,
             kernel_name="python3", language="python", progress_bar=False, start_timeout=300,
             kernel_manager_class=manager, on_cell_start=announce,
         )  # fmt: skip
@@ -113,6 +139,8 @@ def _run_chapter(chapter: Chapter, values: Mapping[str, Any], out: Path) -> Repo
     if not reports:
         raise AgentModelsError(f"{chapter.name} saved no findings. End its notebook with run.finish().")
     report = Report.from_json(reports[-1])
+    for cell in _notebooks.code_cells(notebook):
+        cell.outputs = [output for output in cell.outputs if output.get("ename") != "SystemExit"]
     _notebooks.set_banner(notebook, provenance(report.run))
     report.save(chapter.findings_in(out))
     _notebooks.write(notebook, chapter.notebook_in(out))

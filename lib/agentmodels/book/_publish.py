@@ -11,15 +11,13 @@ from agentmodels._files import sources_root
 from agentmodels.book import _notebooks
 from agentmodels.book._chapters import Chapter, holding, select
 from agentmodels.book._report import Report
+from agentmodels.book._sweep_record import SweepRecord, edition_record, record_in
 from agentmodels.book._wording import notice, provenance
 
 
 def publish(names: Sequence[str], out: Path) -> list[str]:
     """Publish the named chapters, or all that were run in `out`. If any is refused, none is copied."""
-    if not (sources_root() / "pyproject.toml").exists():
-        raise AgentModelsError(
-            "Publishing changes the book's source. Run it in a checkout of the repository."
-        )
+    _require_checkout()
     chapters = [
         chapter
         for chapter in select(names)
@@ -33,6 +31,34 @@ def publish(names: Sequence[str], out: Path) -> list[str]:
             report.save(chapter.edition_findings)
             _notebooks.write(notebook, chapter.source)
     return [chapter.name for chapter in chapters]
+
+
+def publish_sweep(out: Path) -> int:
+    """Put the sweep in `out` in place of the edition's. Returns its number of runs."""
+    _require_checkout()
+    if not (record := SweepRecord.load(record_in(out))).runs:
+        raise AgentModelsError(f"{out} holds no sweep. Start with: agentmodels sweep --profile standard")
+    for run in record.runs:
+        if reasons := _objections(run.report):
+            raise AgentModelsError(f"Cannot publish {run.chapter} with {run.model}: {' and '.join(reasons)}.")
+    record.save(edition_record())
+    return len(record.runs)
+
+
+def _require_checkout() -> None:
+    if not (sources_root() / "pyproject.toml").exists():
+        raise AgentModelsError(
+            "Publishing changes the book's source. Run it in a checkout of the repository."
+        )
+
+
+def _objections(report: Report) -> list[str]:
+    objections = {
+        "it is a quick run": report.run.profile not in ("standard", "paper"),
+        "it used stand-in data": report.run.stand_in_data,
+        "its sizes were changed": bool(report.run.changed_sizes),
+    }
+    return [reason for reason, holds in objections.items() if holds]
 
 
 def _prepare(chapter: Chapter, out: Path) -> tuple[NotebookNode, Report]:
@@ -49,14 +75,8 @@ def _prepare(chapter: Chapter, out: Path) -> tuple[NotebookNode, Report]:
     report = Report.load(chapter.findings_in(out))
     executed = _notebooks.read(chapter.notebook_in(out))
     notebook = _notebooks.without_outputs(_notebooks.read(chapter.source))
-    objections = {
-        "it is a quick run": report.run.profile not in ("standard", "paper"),
-        "it used stand-in data": report.run.stand_in_data,
-        "its sizes were changed": bool(report.run.changed_sizes),
-        "the notebook's code has changed since": _notebooks.code_digest(executed)
-        != _notebooks.code_digest(notebook),
-    }
-    if reasons := [reason for reason, holds in objections.items() if holds]:
+    edited = _notebooks.code_digest(executed) != _notebooks.code_digest(notebook)
+    if reasons := _objections(report) + ["the notebook's code has changed since"] * edited:
         raise refuse(" and ".join(reasons))
     pairs = zip(_notebooks.code_cells(notebook), _notebooks.code_cells(executed), strict=True)
     for number, (cell, ran) in enumerate(pairs, start=1):

@@ -11,9 +11,10 @@ from agentmodels._errors import AgentModelsError
 from agentmodels._files import sources_root, write_text
 from agentmodels.book import _notebooks
 from agentmodels.book._chapters import holding, select
+from agentmodels.book._comparison import comparison
 from agentmodels.book._pages import for_sphinx, page_for, scorecard
 
-_SCORECARD_SLOT = "<!-- findings -->"
+_FINDINGS_SLOT = "<!-- findings -->"
 _OWNER_MARK = ".agentmodels"
 
 
@@ -55,8 +56,9 @@ def _assemble(stage: Path, out: Path) -> None:
     pages = [page_for(chapter, out) for chapter in select()]
     for page in pages:
         _notebooks.write(for_sphinx(page), stage / "notebooks" / page.chapter.source.name)
-    card = stage / "book" / "scorecard.md"
-    write_text(card, card.read_text(encoding="utf-8").replace(_SCORECARD_SLOT, scorecard(pages)))
+    for name, body in [("scorecard", scorecard(pages)), ("comparison", comparison(out, stage / "book"))]:
+        path = stage / "book" / f"{name}.md"
+        write_text(path, path.read_text(encoding="utf-8").replace(_FINDINGS_SLOT, body))
 
 
 def _install(built: Path, site: Path) -> None:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -14,6 +14,7 @@ from agentmodels.analysis._findings import Finding
 FORMAT = 1
 # The key under which a notebook's last output carries its report.
 OUTPUT_KEY = "agentmodels_report"
+Stored = TypeVar("Stored")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Provenance:
     versions: dict[str, str]
     seconds: float
     changed_sizes: dict[str, int] = field(default_factory=dict)
+    precision: str = "float32"
 
 
 @dataclass(frozen=True)
@@ -47,19 +49,21 @@ class Report:
 
     @classmethod
     def load(cls, path: Path) -> "Report":
-        try:
-            stored = json.loads(path.read_bytes())
-            if (found := int(stored["format"])) == FORMAT:
-                return cls.from_json(stored)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise _damaged(path, f"{type(error).__name__}: {error}") from error
+        return load_versioned(cls, path, "findings", FORMAT, "Run that chapter again.")
+
+
+def load_versioned(kind: type[Stored], path: Path, what: str, format: int, advice: str) -> Stored:
+    try:
+        stored = json.loads(path.read_bytes())
+        if (found := int(stored["format"])) == format:
+            return TypeAdapter(kind).validate_python(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = f"{type(error).__name__}: {error}"
+    else:
         raise AgentModelsError(
-            f"{path} has findings format {found!r}, and this version reads {FORMAT}. Upgrade agentmodels."
+            f"{path} has {what} format {found!r}, and this version reads {format}. Upgrade agentmodels."
         )
-
-
-def _damaged(path: Path, cause: str) -> AgentModelsError:
-    return AgentModelsError(f"Cannot read the findings in {path} ({cause}). Run that chapter again.")
+    raise AgentModelsError(f"Cannot read the {what} in {path} ({cause}). {advice}")

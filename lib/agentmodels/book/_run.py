@@ -3,6 +3,7 @@
 import os
 import platform
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib.metadata import version
@@ -23,7 +24,14 @@ from agentmodels._files import read_data_file
 from agentmodels.analysis._findings import Finding, Kind, Published, measure
 from agentmodels.analysis._plots import use_book_style
 from agentmodels.book._report import OUTPUT_KEY, Provenance, Report
-from agentmodels.book._settings import OUT_VARIABLE, PROFILES, RUNNER_FLAG, Settings
+from agentmodels.book._settings import (
+    LAST_FINDING_VARIABLE,
+    OUT_VARIABLE,
+    PROFILES,
+    RUNNER_FLAG,
+    Settings,
+    loading_options,
+)
 from agentmodels.book._wording import finding_card, findings_table, notice, sentence, stand_in_warning
 
 if TYPE_CHECKING:
@@ -61,6 +69,7 @@ class Run:
         self.device = resolve_device(_settings.device)
         self._started = time.monotonic()
         self._models: dict[str, str | None] = {}
+        self._precision = "float32"
         self._datasets: dict[str, dict[str, object]] = {}
         self._findings: dict[str, Finding] = {}
 
@@ -107,8 +116,10 @@ class Run:
     def _load(self, name: str, four_bit: bool) -> "LanguageModel":
         from agentmodels.lm import load
 
-        dtype = "bfloat16" if self._settings.profile == "paper" and self.device.type == "cuda" else "float32"
-        lm = load(name, device=str(self.device), dtype=dtype, four_bit=four_bit)
+        precision = self._settings.precision_on(self.device.type)
+        options = loading_options(precision) | ({"four_bit": True} if four_bit else {})
+        lm = load(name, device=self._settings.device, **options)
+        self._precision = precision
         self._record_model(name, lm)
         return lm
 
@@ -180,6 +191,11 @@ class Run:
         )  # fmt: skip
         self._findings[id] = finding
         _show(finding_card(finding), f"{claim} {sentence(finding)}")
+        if id == os.environ.get(LAST_FINDING_VARIABLE):
+            self.finish()
+            # papermill takes this for a clean end. IPython would add advice on how to quit.
+            warnings.filterwarnings("ignore", "To exit: use")
+            raise SystemExit(0)
 
     def scored_finding(
         self,
@@ -232,6 +248,7 @@ class Run:
             versions={"python": platform.python_version()} | {name: version(name) for name in libraries},
             seconds=round(time.monotonic() - self._started, 1),
             changed_sizes=self._changed_sizes,
+            precision=self._precision,
         )
         report = Report(run, findings)
         if not os.environ.get(RUNNER_FLAG):

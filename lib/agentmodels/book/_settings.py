@@ -1,6 +1,8 @@
 """The settings that every chapter takes, and their checks."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
+from typing import Any
 
 from agentmodels._errors import AgentModelsError, unknown
 from agentmodels.datasets._registry import DATA_MODES
@@ -9,6 +11,14 @@ PROFILES = ("quick", "standard", "paper")
 # Set in the kernels that the runner starts. The runner then files the findings, and the notebook does not.
 RUNNER_FLAG = "_AGENTMODELS_RUNNER"
 OUT_VARIABLE = "_AGENTMODELS_OUT"
+# The id of a finding after which the runner wants the chapter to end.
+LAST_FINDING_VARIABLE = "_AGENTMODELS_LAST_FINDING"
+PRECISIONS, PRECISION_VARIABLE = ("float32", "bfloat16", "float16", "4bit"), "AGENTMODELS_PRECISION"
+
+
+def loading_options(precision: str) -> dict[str, Any]:
+    """As `am.load` takes them."""
+    return {"dtype": "bfloat16" if precision == "4bit" else precision, "four_bit": precision == "4bit"}
 
 
 @dataclass(frozen=True)
@@ -19,12 +29,20 @@ class Settings:
     seed: int = 0
     data: str = "auto"
     force: bool = False
+    precision: str | None = field(default_factory=lambda: os.environ.get(PRECISION_VARIABLE) or None)
+
+    def precision_on(self, device_type: str) -> str:
+        return self.precision or (
+            "bfloat16" if self.profile == "paper" and device_type == "cuda" else "float32"
+        )
 
     def check(self) -> None:
         if self.profile not in PROFILES:
             raise unknown("profile", self.profile, PROFILES)
         if self.data not in DATA_MODES:
             raise unknown("data", self.data, DATA_MODES)
+        if self.precision not in (None, *PRECISIONS):
+            raise unknown("precision", self.precision, PRECISIONS)
         if not isinstance(self.seed, int) or not 0 <= self.seed < 2**32:
             raise AgentModelsError(
                 f"The seed must be a whole number from 0 to {2**32 - 1}, not {self.seed!r}."

@@ -86,6 +86,16 @@ def finding_card(finding: Finding) -> str:
     return block(heading + table(["Ours", "Controls", "Published", "Verdict"], [row]), style)
 
 
+def result_cell(finding: Finding) -> str:
+    control = finding.test.against
+    level = (
+        f"<br><small>Control: {_number(finding.controls.get(control, 0), finding.unit)}</small>"
+        if control
+        else ""
+    )
+    return f"{_ours(finding)}{level}<br>{_badge(finding)}"
+
+
 def findings_table(findings: Iterable[Finding]) -> str:
     rows = []
     for finding in findings:
@@ -113,14 +123,20 @@ def notice(text: str, *, warning: bool = False) -> str:
     )
 
 
-def provenance(run: Provenance) -> str:
+def provenance_text(run: Provenance) -> str:
     device = {"cpu": "a CPU", "mps": "an Apple GPU"}.get(run.device, run.device)
     model = f", with {run.model}" if run.model else ""
+    model += f" in {run.precision}" if run.precision != "float32" else ""
     changed = ", ".join(f"{name} = {value}" for name, value in run.changed_sizes.items())
     text = f"The stored results come from a {run.profile} run on {device}{model}, seed {run.seed}."
     text += f" Sizes were changed: {changed}." if changed else ""
     own = [name for name, source in run.datasets.items() if source.get("own")]
     text += f" The data is from {' and '.join(own)}." if own else ""
-    text += " Its samples are small, so expect wide intervals." if run.profile == "quick" else ""
+    return text + (" Its samples are small, so expect wide intervals." if run.profile == "quick" else "")
+
+
+def provenance(run: Provenance) -> str:
     stand_ins = [name for name, source in run.datasets.items() if source["stand_in"]]
-    return (notice(stand_in_warning(stand_ins), warning=True) if stand_ins else "") + notice(text)
+    return (notice(stand_in_warning(stand_ins), warning=True) if stand_ins else "") + notice(
+        provenance_text(run)
+    )

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from agentmodels.lm._placement import input_device
+
 # Each of these has a test that the tree equals one prompt at a time. GPT-Neo is absent because its local
 # attention counts packed positions, and Bloom because ALiBi is built from a 2-D mask.
 TREE_FAMILIES = frozenset(
@@ -62,8 +64,8 @@ def tree_mask(
     """The additive 4-D mask in the form that this family takes, with its sliding window applied."""
 
     def additive(allowed: torch.Tensor) -> torch.Tensor:
-        mask = torch.zeros(allowed.shape, dtype=model.dtype, device=model.device)
-        return mask.masked_fill_(~allowed.to(model.device), torch.finfo(model.dtype).min)[None, None]
+        mask = torch.zeros(allowed.shape, dtype=model.dtype, device=input_device(model))
+        return mask.masked_fill_(~allowed.to(mask.device), torch.finfo(model.dtype).min)[None, None]
 
     family, window = model.config.model_type, getattr(model.config, "sliding_window", None)
     if not window or family not in _ONE_WINDOW_FAMILIES | _WINDOW_BY_LAYER_FAMILIES:

@@ -6,6 +6,7 @@ import torch
 import transformers
 
 from agentmodels._cache import code_version, digest, has_foreign_hooks
+from agentmodels.lm._placement import is_offloaded
 
 _WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -25,10 +26,10 @@ class Identity:
         return self._weights
 
     def current(self) -> str | None:
-        """None where results depend on something that cannot be seen: hooks, adapters, foreign code."""
+        """None where results depend on something that cannot be seen: hooks, adapters, weights on disk."""
         model = self._model
         homes = {type(module).__module__.partition(".")[0] for module in model.modules()}
-        if has_foreign_hooks(model) or not homes <= {"torch", "transformers"}:
+        if has_foreign_hooks(model) or is_offloaded(model) or not homes <= {"torch", "transformers"}:
             return None
         return digest(
             self.weights(),

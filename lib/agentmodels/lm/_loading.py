@@ -15,6 +15,7 @@ from safetensors import SafetensorError
 from agentmodels._devices import resolve_device
 from agentmodels._errors import AgentModelsError, unknown
 from agentmodels.lm._model import DEFAULT_PACK_SIZE, LanguageModel
+from agentmodels.lm._placement import placement
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -48,8 +49,8 @@ def find_model(model: str | os.PathLike[str]) -> tuple[str, Any, str | None]:
     return name, config, None if Path(name).is_dir() else Path(str(config_file)).parent.name
 
 
-def find_causal_model(model: str | os.PathLike[str]) -> tuple[str, str | None]:
-    """Check that `model` is causal. Returns its name and its Hub commit."""
+def find_causal_model(model: str | os.PathLike[str]) -> tuple[str, Any, str | None]:
+    """`find_model`, for a causal one."""
     name, config, revision = find_model(model)
     bidirectional = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
         config, "is_decoder", False
@@ -63,7 +64,7 @@ def find_causal_model(model: str | os.PathLike[str]) -> tuple[str, str | None]:
             f"{name!r} is a {config.model_type} model, not a causal language model. "
             "Choose one that predicts the next token, such as 'openai-community/gpt2'."
         )
-    return name, revision
+    return name, config, revision
 
 
 def open_model(name: str, factory: Any, dtype: torch.dtype, **options: Any) -> tuple[Any, Any]:
@@ -81,13 +82,27 @@ def open_model(name: str, factory: Any, dtype: torch.dtype, **options: Any) -> t
     return network, tokenizer
 
 
-def _four_bit_options(dtype: torch.dtype, device: torch.device) -> dict[str, Any]:
+def _four_bit_options(dtype: torch.dtype) -> dict[str, Any]:
     if not find_spec("bitsandbytes"):
         raise AgentModelsError("Four-bit weights need bitsandbytes. Run: pip install bitsandbytes")
     config = transformers.BitsAndBytesConfig(
         load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
     )
-    return {"quantization_config": config, "device_map": {"": str(device)}}
+    return {"quantization_config": config}
+
+
+def plan_loading(
+    model: str | os.PathLike[str], device: str, dtype: str, four_bit: bool
+) -> tuple[str, str | None, dict[str, Any]]:
+    """A model's name, its Hub commit and the options that place it. No weights are fetched."""
+    resolve_device(device)
+    if dtype not in DTYPES:
+        raise unknown("dtype", dtype, DTYPES)
+    name, config, revision = find_causal_model(model)
+    with explaining_failure(name):
+        options = placement(name, config, device, DTYPES[dtype], four_bit)
+    options |= _four_bit_options(DTYPES[dtype]) if four_bit else {}
+    return name, revision, options
 
 
 def load(
@@ -101,16 +116,11 @@ def load(
 ) -> LanguageModel:
     """Open a causal model from a Hub id or a folder. Code that comes with a model is never run.
 
-    `four_bit` stores its weights in four bits, with bitsandbytes. Such a model's results are not cached.
+    One that will not fit is refused before its weights are fetched. `four_bit` stores them in four bits,
+    with bitsandbytes, and then results are not cached.
     """
-    target = resolve_device(device)
-    if dtype not in DTYPES:
-        raise unknown("dtype", dtype, DTYPES)
-    name, revision = find_causal_model(model)
-    options = _four_bit_options(DTYPES[dtype], target) if four_bit else {}
+    name, revision, options = plan_loading(model, device, dtype, four_bit)
     network, tokenizer = open_model(name, transformers.AutoModelForCausalLM, DTYPES[dtype], **options)
-    loaded = LanguageModel(
-        network if four_bit else network.to(target), tokenizer, pack_size=pack_size, cache=cache
-    )
+    loaded = LanguageModel(network, tokenizer, pack_size=pack_size, cache=cache)
     loaded.revision = revision
     return loaded

@@ -1,6 +1,7 @@
 """Prompts too long to share a pack: scoring after a trunk that is computed once, and writing in batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,8 +10,9 @@ from torch.nn.functional import pad
 
 from agentmodels._cache import Tensors
 from agentmodels._sampling import Sampler
+from agentmodels.lm._jobs import Job
 from agentmodels.lm._memory import AfterTrunk, Memory, cache_of, past_of
-from agentmodels.lm._packing import Prompt, shared_length
+from agentmodels.lm._packing import Prompt, shared_length, tree_packs
 from agentmodels.lm._passes import Forward
 from agentmodels.lm._scoring import Pair, Scored
 
@@ -20,7 +22,7 @@ _SHORTEST_TRUNK = 256
 _PACKS_A_BATCH = 16
 
 
-def trunks(pairs: Sequence[Pair], pack_size: int) -> dict[tuple[int, ...], list[int]]:
+def trunks(pairs: Sequence[Pair], among: Sequence[int], pack_size: int) -> dict[tuple[int, ...], list[int]]:
     """The pairs that follow each long shared prefix. Those that share none are under ()."""
     unscored = [tuple(ids[: first - 1]) for ids, first in pairs]
     least, found = max(pack_size // 2, _SHORTEST_TRUNK), dict[tuple[int, ...], list[int]]()
@@ -37,21 +39,34 @@ def trunks(pairs: Sequence[Pair], pack_size: int) -> dict[tuple[int, ...], list[
             elif run:
                 found.setdefault(unscored[run[0]][:depth], []).extend(run)
 
-    divide(sorted(range(len(pairs)), key=unscored.__getitem__), 0)
+    divide(sorted(among, key=unscored.__getitem__), 0)
     return found
 
 
-def score_after(model: Any, memory: Memory, trunk: tuple[int, ...], pairs: Sequence[Pair]) -> Tensors:
+def scoring_jobs(
+    model: Any, memory: Memory, pairs: Sequence[Pair], after: Mapping[tuple[int, ...], list[int]], size: int
+) -> Iterator[Job]:
+    for trunk, group in sorted(after.items()):
+        tails = [Prompt(tuple(pairs[member].ids[len(trunk) : -1]), 0) for member in group]
+        for pack in tree_packs(tails, range(len(group)), size, 0):
+            packed = [pairs[group[place]] for place in pack]
+            work = partial(_score_after, model, memory, trunk, packed)
+            yield Job([group[place] for place in pack], [len(trunk), packed], work)
+
+
+def _score_after(model: Any, memory: Memory, trunk: tuple[int, ...], pairs: Sequence[Pair]) -> Tensors:
     tails = [Pair(ids[len(trunk) :], first - len(trunk)) for ids, first in pairs]
     run = AfterTrunk(model, [Prompt(tuple(tail.ids[:-1]), 0) for tail in tails], memory.past(trunk))
     scored = Scored(tails, run.nodes)
     return {"scores": scored.sums(run.logits(scored.nodes))}
 
 
-def batches(prompts: Sequence[Sequence[int]], new_tokens: int, pack_size: int) -> Iterator[list[int]]:
+def batches(
+    prompts: Sequence[Sequence[int]], among: Sequence[int], new_tokens: int, pack_size: int
+) -> Iterator[list[int]]:
     """Prompts that begin alike stay together."""
     batch, width = list[int](), 0
-    for member in sorted(range(len(prompts)), key=lambda member: tuple(prompts[member])):
+    for member in sorted(among, key=lambda member: tuple(prompts[member])):
         length = len(prompts[member]) + new_tokens
         if batch and (len(batch) + 1) * max(width, length) > _PACKS_A_BATCH * pack_size:
             yield batch
@@ -102,7 +117,7 @@ def write_after(
         if not going:
             break
         if len(going) < len(live):
-            run.memory.batch_select_indices(torch.tensor(going, device=model.device))
+            run.memory.batch_select_indices(torch.tensor(going))
             live = [live[place] for place in going]
     return {"tokens": written}
 

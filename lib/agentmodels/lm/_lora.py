@@ -10,6 +10,7 @@ from torch import nn
 
 from agentmodels._errors import AgentModelsError
 from agentmodels._sampling import seeded
+from agentmodels.lm._placement import is_offloaded
 from agentmodels.nets._training import minimise
 
 # Where a family fuses the query and key with the value, the adapter has to cover all three.
@@ -35,6 +36,10 @@ def tuned_copy(
 
     if min(examples, rank, batch_size) < 1:
         raise AgentModelsError("Tuning needs at least one example, and a rank and batch_size of at least 1.")
+    if is_offloaded(model):
+        raise AgentModelsError(
+            "A model with offloaded weights cannot be tuned. Load it in four bits instead."
+        )
     targets = {
         name: module for name, module in model.named_modules() if name.rpartition(".")[2] in _QUERY_AND_KEY
     }

@@ -63,6 +63,10 @@ class Memory:
             self.keep(tokens, past)
         return past
 
+    def shrink(self) -> None:
+        """Forget everything, and hold half as much from now on."""
+        self._entries, self._pack_size, self._room = {}, max(self._pack_size // 2, 1), self._room // 2
+
     def keep(self, tokens: tuple[int, ...], past: Past) -> None:
         self._entries = {
             known: held

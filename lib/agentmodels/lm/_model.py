@@ -14,19 +14,19 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from agentmodels._cache import Tensors, cached
+from agentmodels._cache import Tensors
 from agentmodels._errors import AgentModelsError, require_paired, require_texts
-from agentmodels._progress import progress
 from agentmodels._sampling import Sampler, draws_for, require_finite, seeded
 from agentmodels.lm._answers import ANSWER, checked_answers, checked_openings, until
 from agentmodels.lm._families import context_length
 from agentmodels.lm._hooks import evaluating
-from agentmodels.lm._identity import Identity
-from agentmodels.lm._long_prompts import batches, score_after, trunks, write_after
+from agentmodels.lm._jobs import Job, Plan, Worker
+from agentmodels.lm._long_prompts import batches, scoring_jobs, trunks, write_after
 from agentmodels.lm._lora import tuned_copy
 from agentmodels.lm._memory import Memory
-from agentmodels.lm._packing import Prompt, tree_packs
+from agentmodels.lm._packing import Prompt
 from agentmodels.lm._passes import Pass, PlacedEdits
+from agentmodels.lm._placement import placed_like
 from agentmodels.lm._planner import Pack, Planner
 from agentmodels.lm._results import Positions, allocate, resolve_positions
 from agentmodels.lm._scoring import Pair, Scored, prompts_for
@@ -37,8 +37,6 @@ from agentmodels.lm._text import Encoder, Messages, as_conversations
 
 DEFAULT_PACK_SIZE = 512
 Array = NDArray[np.float32]
-Job = tuple[list[int], object, Callable[[], Tensors]]
-"""The prompts that a piece of work is for, what decides its result, and the work."""
 
 
 class LanguageModel:
@@ -54,13 +52,12 @@ class LanguageModel:
         if pack_size < 1:
             raise AgentModelsError("pack_size must be at least 1.")
         self._model = model
-        self._pack_size, self._cache = pack_size, cache
+        self._worker = Worker(model, pack_size, cache)
         self._encoder = Encoder(tokenizer)
         self._sites = Sites(model)
         self._planner = Planner(model)
-        self._identity = Identity(model)
+        self._identity = self._worker.identity
         self._steering = Steering()
-        self._memory: Memory | None = None
         self.revision: str | None = None
         """The Hub commit that the model came from, if it did."""
 
@@ -79,6 +76,10 @@ class LanguageModel:
     def tokens(self, text: str) -> list[str]:
         """The piece of text behind each id of `encode(text)`."""
         return self._encoder.pieces(text)
+
+    def site_names(self, site: str, layers: Iterable[int] | None = None) -> list[str]:
+        """Each layer's module, for other tools. "heads" and "neurons" are its input, the rest its output."""
+        return [place.name for place in self._sites.find_all(site, layers)]
 
     def chat(self, messages: str | Messages) -> str:
         """The prompt that asks for the assistant's next turn. A base model gets plain paragraphs."""
@@ -124,12 +125,12 @@ class LanguageModel:
 
         This is for long prompts that grow, as conversations do. The model must not be changed meanwhile.
         """
-        before = self._memory
+        before = self._worker.memory
         try:
-            self._memory = before or Memory(self.model, self._pack_size, keep_bytes)
+            self._worker.memory = before or Memory(self.model, self._worker.pack_size, keep_bytes)
             yield
         finally:
-            self._memory = before
+            self._worker.memory = before
 
     def untrained(self, seed: int = 0) -> "LanguageModel":
         """The same architecture with fresh random weights: the control for what training added."""
@@ -138,7 +139,10 @@ class LanguageModel:
                 copy.deepcopy(self.model.config), dtype=self.model.dtype
             )
         return LanguageModel(
-            model.to(self.model.device), self.tokenizer, pack_size=self._pack_size, cache=self._cache
+            placed_like(model, self.model),
+            self.tokenizer,
+            pack_size=self._worker.pack_size,
+            cache=self._worker.cache,
         )
 
     def tuned(
@@ -160,19 +164,21 @@ class LanguageModel:
         def loss_on(model: Any, members: list[int]) -> torch.Tensor:
             batch, total = [pairs[member] for member in members], torch.zeros((), dtype=torch.float64)
             with evaluating(self.model):
-                packs = self._planner.plan(prompts_for(batch, model), self._pack_size)
+                packs = self._planner.plan(prompts_for(batch, model), self._worker.pack_size)
             for pack in packs:
                 run = pack.start(model, ())
                 scored = Scored([batch[member] for member in pack.members], run.nodes)
                 total = total + scored.sums(run.logits(scored.nodes)).sum()
             return -total / sum(len(pair.targets) for pair in batch)
 
-        identity = self._identity.current() if self._cache else None
+        identity = self._identity.current() if self._worker.cache else None
         model = tuned_copy(
             self.model, loss_on, len(pairs), identity and [identity, pairs],
             rank=rank, batch_size=batch_size, learning_rate=learning_rate, seed=seed,
         )  # fmt: skip
-        return LanguageModel(model, self.tokenizer, pack_size=self._pack_size, cache=self._cache)
+        return LanguageModel(
+            model, self.tokenizer, pack_size=self._worker.pack_size, cache=self._worker.cache
+        )
 
     @contextmanager
     def steer(self, steering: Steering) -> Iterator[None]:
@@ -223,12 +229,7 @@ class LanguageModel:
         """
         encoded = [self.encode(text) for text in require_texts(texts, "texts")]
         self._require_fit(encoded, "texts")
-        if isinstance(layers, Integral):
-            raise AgentModelsError(f"layers must be a list. For one layer, write layers=[{layers}].")
-        sites = [
-            self._sites.find(site, layer)
-            for layer in (range(self._sites.depth) if layers is None else layers)
-        ]
+        sites = self._sites.find_all(site, layers)
         if not encoded or not sites:
             raise AgentModelsError("There is nothing to read. Give at least one text and one layer.")
         wanted = resolve_positions(positions, [len(ids) for ids in encoded])
@@ -248,7 +249,8 @@ class LanguageModel:
         result: Array | None = None
         prompts = [Prompt(tuple(ids), len(ids) - 1) for ids in encoded]
         request = [site, [place.name for place in sites]]
-        for members, found in self._run("Reading", prompts, request, wanted.__getitem__, compute):
+        plan = self._in_packs(prompts, request, wanted.__getitem__, compute)
+        for members, found in self._worker.do("Reading", len(prompts), plan):
             result = allocate((int(starts[-1]), *found["values"].shape[1:])) if result is None else result
             for member, rows in zip(
                 members, found["rows"].split([len(wanted[m]) for m in members]), strict=True
@@ -269,28 +271,25 @@ class LanguageModel:
         pairs = self._encode_pairs(contexts, continuations)
 
         def compute(run: Pass, members: list[int]) -> Tensors:
-            scored = Scored([loose[member] for member in members], run.nodes)
+            scored = Scored([pairs[member] for member in members], run.nodes)
             return {"scores": scored.sums(run.logits(scored.nodes))}
 
-        after = trunks(pairs, self._pack_size)
-        if not any(after) or not self._can_remember([pair.ids for pair in pairs]):
-            after = {(): list(range(len(pairs)))}
-        scores, alone = np.empty(len(pairs), dtype=np.float32), sorted(after.pop((), []))
-        loose = [pairs[member] for member in alone]
-        for members, found in self._run(
-            "Scoring", prompts_for(loose, self.model), [], loose.__getitem__, compute
-        ):
-            scores[[alone[member] for member in members]] = found["scores"].numpy()
+        in_packs = self._in_packs(prompts_for(pairs, self.model), [], pairs.__getitem__, compute)
 
-        # With no room, it holds the trunk in use and nothing else.
-        memory, jobs = self._memory or Memory(self.model, self._pack_size, room=0), list[Job]()
-        for trunk, group in sorted(after.items()):
-            tails = [Prompt(tuple(pairs[member].ids[len(trunk) : -1]), 0) for member in group]
-            for pack in tree_packs(tails, range(len(group)), self._pack_size, 0):
-                packed = [pairs[group[place]] for place in pack]
-                work = functools.partial(score_after, self.model, memory, trunk, packed)
-                jobs.append(([group[place] for place in pack], [len(trunk), packed], work))
-        for members, found in self._do("Scoring", jobs):
+        def plan(members: list[int]) -> list[Job]:
+            size = self._worker.pack_size
+            after = trunks(pairs, members, size)
+            if not any(after) or not self._can_remember([pair.ids for pair in pairs]):
+                return list(in_packs(members))
+            # With no room, it holds the trunk in use and nothing else.
+            memory = self._worker.memory or Memory(self.model, size, room=0)
+            return [
+                *in_packs(sorted(after.pop((), []))),
+                *scoring_jobs(self.model, memory, pairs, after, size),
+            ]
+
+        scores = np.empty(len(pairs), dtype=np.float32)
+        for members, found in self._worker.do("Scoring", len(pairs), plan):
             scores[members] = found["scores"].numpy()
         return scores
 
@@ -340,25 +339,22 @@ class LanguageModel:
         def is_complete(tokens: list[int]) -> bool:
             return bool(stop) and until(text := self._encoder.decode(tokens), stop) != text
 
-        request = [astuple(sampler), ends]
-        if (
-            self._memory
-            and min(map(len, encoded), default=0) > 1
-            and self._can_remember(encoded, max_new_tokens)
-        ):
-            jobs: list[Job] = []
-            for batch in batches(encoded, max_new_tokens, self._pack_size):
+        request, packed = [astuple(sampler), ends], [Prompt(tuple(ids), len(ids) - 1) for ids in encoded]
+        in_packs = self._in_packs(packed, request, draws.__getitem__, compute, max_new_tokens)
+
+        def plan(members: list[int]) -> Sequence[Job]:
+            memory = self._worker.memory
+            if not (memory and min(map(len, encoded)) > 1 and self._can_remember(encoded, max_new_tokens)):
+                return in_packs(members)
+            jobs = []
+            for batch in batches(encoded, members, max_new_tokens, self._worker.pack_size):
                 given = [encoded[member] for member in batch], draws[batch]
-                work = functools.partial(
-                    write_after, self.model, self._memory, *given, sampler, ends, is_complete
-                )
-                jobs.append((batch, [request, stop, given], work))
-            results = self._do("Writing", jobs)
-        else:
-            packed = [Prompt(tuple(ids), len(ids) - 1) for ids in encoded]
-            results = self._run("Writing", packed, request, draws.__getitem__, compute, max_new_tokens)
+                work = functools.partial(write_after, self.model, memory, *given, sampler, ends, is_complete)
+                jobs.append(Job(batch, [request, stop, given], work))
+            return jobs
+
         texts = [""] * len(encoded)
-        for members, found in results:
+        for members, found in self._worker.do("Writing", len(encoded), plan):
             for member, row in zip(members, found["tokens"], strict=True):
                 texts[member] = until(
                     self._encoder.decode_after(encoded[member], row[row >= 0].tolist()), stop
@@ -408,41 +404,24 @@ class LanguageModel:
                     "Use the tokenizer that belongs to the model."
                 )
 
-    def _run(
+    def _in_packs(
         self,
-        label: str,
         prompts: list[Prompt],
         request: object,
         detail: Callable[[int], object],
         compute: Callable[[Pass, list[int]], Tensors],
         new_tokens: int = 0,
-    ) -> Iterator[tuple[list[int], Tensors]]:
-        """Each pack's members and result. `request` and each member's `detail` complete the cache key."""
+    ) -> Plan:
+        """A job for each pack. `request` and each member's `detail` complete the cache key."""
         (edits,) = self._place([self._steering])
         if not any(edit.positions == "last" for _, edit in edits):
             prompts = [Prompt(prompt.tokens, 0) for prompt in prompts]
         steering = [astuple(edit) for _, edit in edits]
-        with evaluating(self.model):
-            packs = self._planner.plan(prompts, self._pack_size, new_tokens)
 
-        def run_pack(pack: Pack) -> Tensors:
-            return compute(pack.start(self.model, edits), pack.members)
+        def job(pack: Pack) -> Job:
+            key = [request, steering, pack.prompts, list(map(detail, pack.members))]
+            return Job(pack.members, key, lambda: compute(pack.start(self.model, edits), pack.members))
 
-        keys = ([request, steering, pack.prompts, list(map(detail, pack.members))] for pack in packs)
-        jobs = [
-            (pack.members, key, functools.partial(run_pack, pack))
-            for pack, key in zip(packs, keys, strict=True)
-        ]
-        return self._do(label, jobs)
-
-    def _do(self, label: str, jobs: Sequence[Job]) -> Iterator[tuple[list[int], Tensors]]:
-        identity = self._identity.current() if self._cache and jobs else None
-
-        def done(work: Callable[[], Tensors]) -> Tensors:
-            with evaluating(self.model):
-                return work()
-
-        with progress(label, sum(len(members) for members, _, _ in jobs), "texts") as bar:
-            for members, key, work in jobs:
-                yield members, cached(identity, [label, key], functools.partial(done, work))
-                bar.update(len(members))
+        return lambda members: list(
+            map(job, self._planner.plan(prompts, self._worker.pack_size, new_tokens, members))
+        )

@@ -13,6 +13,7 @@ from agentmodels.lm._edits import Edit
 from agentmodels.lm._families import cache_keyword, tree_mask
 from agentmodels.lm._hooks import visiting
 from agentmodels.lm._packing import Prompt, Tree
+from agentmodels.lm._placement import input_device
 from agentmodels.lm._sites import Site
 
 PlacedEdits = Sequence[tuple[Site, Edit]]
@@ -42,7 +43,7 @@ class Forward:
 
     def _call(self) -> Any:
         inputs = {
-            name: value.to(self.model.device) if isinstance(value, torch.Tensor) else value
+            name: value.to(input_device(self.model)) if isinstance(value, torch.Tensor) else value
             for name, value in self.inputs.items()
         }
         if self.keyword is None:

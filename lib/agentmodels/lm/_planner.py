@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from agentmodels._devices import is_out_of_memory
 from agentmodels._errors import AgentModelsError
 from agentmodels.lm._families import stable_length, takes_tree
 from agentmodels.lm._packing import Prompt, plain_packs, tree_packs
@@ -39,12 +40,15 @@ class Planner:
         self._failed: set[type[Pass]] = set()
         self._known_causal = False
 
-    def plan(self, prompts: Sequence[Prompt], size: int, new_tokens: int = 0) -> list[Pack]:
+    def plan(
+        self, prompts: Sequence[Prompt], size: int, new_tokens: int = 0, among: Sequence[int] | None = None
+    ) -> list[Pack]:
+        among = range(len(prompts)) if among is None else among
         if not self._known_causal:
             self._require_causal()
         limit, extra = stable_length(self._model), -(-new_tokens // _GENERATED_PER_PACKED_TOKEN)
-        short = [i for i, prompt in enumerate(prompts) if len(prompt.tokens) + new_tokens <= limit]
-        long = sorted(set(range(len(prompts))) - set(short))
+        short = [i for i in among if len(prompts[i].tokens) + new_tokens <= limit]
+        long = sorted(set(among) - set(short))
 
         def packs(kind: type[TreePass] | type[PlainPass], members: list[int], remember: bool) -> list[Pack]:
             divide = tree_packs if kind is TreePass else plain_packs
@@ -96,9 +100,9 @@ class Planner:
             run = kind(self._model, prompts, (), remember=True)
             first = run.logits([run.nodes[-1][-1]])
             second = run.logits(run.extend(torch.tensor([tokens[-1]] * len(prompts)))[-1:])
-        except torch.OutOfMemoryError:
-            raise
-        except Exception:  # families refuse a mask or a cache in all sorts of ways
+        except Exception as error:  # families refuse a mask or a cache in all sorts of ways
+            if is_out_of_memory(error):
+                raise
             return False
         return self._alike(expected, torch.cat([first, second]))
 

@@ -1,6 +1,7 @@
 """Finding the places in a model that can be read or steered."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -53,6 +54,11 @@ class Sites:
     @property
     def depth(self) -> int:
         return len(self._blocks()[1])
+
+    def find_all(self, site: str, layers: Iterable[int] | None) -> list[Site]:
+        if isinstance(layers, Integral):
+            raise AgentModelsError(f"layers must be a list. For one layer, write layers=[{layers}].")
+        return [self.find(site, layer) for layer in (range(self.depth) if layers is None else layers)]
 
     def find(self, site: str, layer: int) -> Site:
         if site not in SITES:

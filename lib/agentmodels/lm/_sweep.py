@@ -1,6 +1,5 @@
 """Scoring the same pairs under many steerings, with the tokens that none of them touches computed once."""
 
-import copy
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import astuple
@@ -12,14 +11,15 @@ import torch
 from numpy.typing import NDArray
 from transformers import DynamicCache
 
-from agentmodels._cache import Tensors, cached, digest
+from agentmodels._cache import Tensors, digest
 from agentmodels._errors import AgentModelsError
-from agentmodels._progress import progress
 from agentmodels.lm._edits import Edit
 from agentmodels.lm._families import tree_mask
 from agentmodels.lm._hooks import evaluating, visiting
+from agentmodels.lm._jobs import Job
+from agentmodels.lm._memory import cache_of, past_of
 from agentmodels.lm._packing import Tree
-from agentmodels.lm._passes import Forward, PlacedEdits, TreePass
+from agentmodels.lm._passes import Forward, PlacedEdits
 from agentmodels.lm._planner import Pack
 from agentmodels.lm._scoring import Scored, prompts_for
 from agentmodels.lm._sites import Site
@@ -48,20 +48,19 @@ class Sweep:
             raise AgentModelsError("Give a list of Steering values. For none, write [am.Steering()].")
         settings = lm._place([lm._steering + steering for steering in steerings])
         with evaluating(lm.model):
-            packs = lm._planner.plan(prompts_for(self._pairs, lm.model), lm._pack_size)
-        in_trees = all(pack.kind is TreePass for pack in packs)
+            in_trees = lm._planner.trusts_tree([pair.ids[:-1] for pair in self._pairs] or [[0]])
         shared = [
             i for i, edits in enumerate(settings) if in_trees and all(e.positions == "last" for _, e in edits)
         ]
         scores = np.empty((len(steerings), len(self._pairs)), dtype=np.float32)
         if shared:
-            scores[shared] = self._score_tails(packs, [settings[index] for index in shared])
+            scores[shared] = self._score_tails([settings[index] for index in shared])
         for index in sorted(set(range(len(steerings))) - set(shared)):
             with lm.steer(steerings[index]):
                 scores[index] = lm.score(*self._texts)
         return scores
 
-    def _score_tails(self, packs: list[Pack], settings: list[PlacedEdits]) -> NDArray[np.float32]:
+    def _score_tails(self, settings: list[PlacedEdits]) -> NDArray[np.float32]:
         lm = self._lm
         # No identity means hooks or adapters, which could change between two calls without our seeing it.
         identity = lm._identity.current()
@@ -69,26 +68,35 @@ class Sweep:
             self._kept, self._kept_for = {}, identity
         request = digest([[astuple(edit) for _, edit in edits] for edits in settings])
         scores = np.empty((len(settings), len(self._pairs)), dtype=np.float32)
-        with progress("Sweeping", len(self._pairs), "texts") as bar:
-            for pack in packs:
-                key = ["Sweeping", request, [self._pairs[member] for member in pack.members]]
-                found = cached(identity if lm._cache else None, key, partial(self._run, pack, settings))
-                scores[:, pack.members] = found["scores"].numpy()
-                bar.update(len(pack.members))
+        prompts, first_size = prompts_for(self._pairs, lm.model), lm._worker.pack_size
+
+        def plan(members: list[int]) -> list[Job]:
+            if lm._worker.pack_size < first_size:
+                self._kept, self._room = {}, self._room // 2
+            return [
+                Job(
+                    pack.members,
+                    [request, [self._pairs[member] for member in pack.members]],
+                    partial(self._run, pack, settings),
+                )
+                for pack in lm._planner.plan(prompts, lm._worker.pack_size, among=members)
+            ]
+
+        for members, found in lm._worker.do("Sweeping", len(prompts), plan):
+            scores[:, members] = found["scores"].numpy()
         return scores
 
     def _run(self, pack: Pack, settings: list[PlacedEdits]) -> Tensors:
         tree, place = _SplitTree(self._lm.model, Tree(pack.prompts)), tuple(pack.members)
         scored = Scored([self._pairs[member] for member in pack.members], tree.whole.nodes)
-        together = max(self._lm._pack_size // len(scored.nodes), 1)
+        together = max(self._lm._worker.pack_size // len(scored.nodes), 1)
         sums: list[torch.Tensor] = []
-        with evaluating(self._lm.model):
-            if (trunk := self._kept.get(place)) is None:
-                trunk = tree.run_trunk()
-                if sum(map(_bytes, [*self._kept.values(), trunk])) <= self._room:
-                    self._kept[place] = trunk
-            for start in range(0, len(settings), together):
-                sums += map(scored.sums, tree.run_tails(trunk, settings[start : start + together]))
+        if (trunk := self._kept.get(place)) is None:
+            trunk = tree.run_trunk()
+            if sum(map(_bytes, [*self._kept.values(), trunk])) <= self._room:
+                self._kept[place] = trunk
+        for start in range(0, len(settings), together):
+            sums += map(scored.sums, tree.run_tails(trunk, settings[start : start + together]))
         return {"scores": torch.stack(sums)}
 
 
@@ -129,7 +137,7 @@ class _SplitTree:
             [sees[:, self.trunk].repeat(count, 1), torch.block_diag(*[sees[:, self.tails]] * count)], 1
         )
         run = _SideBySide(self.model, settings, len(self.tails))
-        run.memory = copy.deepcopy(trunk)
+        run.memory = cache_of(past_of(trunk))
         run.inputs = self._inputs(copies, sees, torch.cat([self.trunk, copies]))
         return run.logits(range(len(copies))).chunk(count)
 

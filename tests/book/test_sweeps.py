@@ -1,0 +1,181 @@
+"""Sweeps, on real kernels and a real two-node Ray cluster."""
+
+import json
+import shutil
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import tiny
+from bs4 import BeautifulSoup
+from toybook import add_chapter, cli
+
+from agentmodels.book import _comparison
+from agentmodels.book._chapters import select
+from agentmodels.book._sweep_record import SweepRecord
+
+STORED = Path(__file__).parents[1] / "formats" / "sweep-1.json"
+RECORD = Path("_build/sweep/sweep.json")
+MEASURE = """\
+lm = run.load_model("unused")
+assert open(word).read() == "mine"
+run.finding("depth", "<b>$5$</b>", [lm.model.config.n_layer] * 9, kind="greater", against="c", controls={"c": 1}, unit=str(lm.model.dtype))
+"""  # noqa: E501
+# A report with no model or torch behind it, so that its kernel starts at once.
+LIGHT = """\
+import json, os, time
+from pathlib import Path
+from IPython.display import display
+with open(Path(word, f"started-{seed}"), "a") as file:
+    print(os.getppid(), file=file)
+while Path(word, f"hold-{seed}").exists():
+    time.sleep(0.05)
+assert not Path(word, f"fail-{seed}").exists(), "told to fail"
+report = json.loads(Path(%r).read_text())["runs"][0]["report"]
+report["run"]["seed"] = seed
+display({"text/plain": ""}, metadata={"agentmodels_report": report}, raw=True)
+"""
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    monkeypatch.setattr("agentmodels.cli._render", lambda _: 0)
+
+
+@pytest.fixture
+def light(book, tmp_path, unrendered):
+    add_chapter(book, "01_light", LIGHT % str(STORED), started=False)
+    (signals := tmp_path / "signals").mkdir()
+    return signals, ["sweep", "--model", tiny.save(tmp_path / "model"), "-p", "word", signals]
+
+
+def starts(signals):
+    return {path.name[-1]: len(path.read_text().split()) for path in signals.glob("started-*")}
+
+
+def test_the_chapters_that_take_a_model_are_known():
+    assert {chapter.name for chapter in select() if not chapter.takes_model} == {
+        "encyclopedia",
+        "entity_states",
+        "persona_arithmetic",
+        "world_models_streets",
+    }
+
+
+def test_models_are_compared_and_a_chapter_stops_at_its_finding(book, tmp_path):
+    add_chapter(book, "01_first", MEASURE, "raise ValueError('past the finding')")
+    add_chapter(book, "02_light", LIGHT.replace("word", repr(str(tmp_path))) % str(STORED), started=False)
+    Path("mine.txt").write_text("mine")
+    big, small = (
+        tiny.save(Path(name), num_hidden_layers=depth) for name, depth in [("$b$<i>", 3), ("small", 1)]
+    )
+    options = ["--model", big, "--model", small, "--precision", "bfloat16", "-p", "word", "mine.txt"]
+    assert cli("sweep", "first:depth", "light", *options, "--strict") == 0
+    runs = SweepRecord.load(RECORD).runs
+    assert [(run.chapter, run.model) for run in runs] == [
+        ("first", "$b$<i>"),
+        ("first", "small"),
+        ("light", None),
+    ]
+    assert runs[1].parameters == tiny.network("gpt2", num_hidden_layers=1).num_parameters()
+    assert (runs[0].report.run.precision, runs[0].report.findings[0].unit) == ("bfloat16", "torch.bfloat16")
+    assert 'SystemExit",' not in Path("_build/sweep/small/seed-0/notebooks/01_first.ipynb").read_text()
+
+    page = BeautifulSoup(Path("_build/html/book/comparison.html").read_text(), "html.parser").article
+    assert [cell.text for cell in page.table("th")] == ["Claim", "small", "$b$<i>"]
+    claim, first, second = (cell.text for cell in page.table("td"))
+    assert "<b>$5$</b>" in claim and "inconclusive" in first and "3.00" in second and "supported" in second
+    assert (Path("_build/html/book") / page.img["src"]).exists()
+    assert cli("publish", "--sweep") == 2 and not (book / "book" / "sweep.json").exists()
+
+
+def test_a_sweep_does_again_only_what_failed_or_changed(book, light, capfd):
+    signals, command = light
+    (signals / "fail-1").touch()
+    assert cli(*command, "--seed", 1, "--seed", 2) == 1
+    assert "FAILED light, seed 1: light, code cell 2" in capfd.readouterr().err
+    assert (partial := Path("_build/sweep/_no_model/seed-1/notebooks/01_light.partial.ipynb")).exists()
+    (signals / "fail-1").unlink()
+    assert cli(*command, "--seed", 1, "--seed", 2) == 0
+    assert starts(signals) == {"1": 2, "2": 1} and not partial.exists()
+    assert cli(*command, "--seed", 2, "--profile", "standard") == 0
+    assert starts(signals) == {"1": 2, "2": 2} and len(SweepRecord.load(RECORD).runs) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--gpus", 1], "Give --ray too"),
+        (["--ray", "auto", "--gpus", 1.5], "whole number"),
+        (["--seed", -1], "The seed must be"),
+        (["-p", "seed", 3], "its own option"),
+        (["--model", "elsewhere/model"], "would share a name"),
+        (["--model", "./no/such/model"], "Cannot load"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_anything_runs(light, capfd, options, cause):
+    shutil.copytree("model", "elsewhere/model")
+    assert cli(*light[1], *options) == 2 and cause in capfd.readouterr().err and not starts(light[0])
+
+
+def test_format_1_opens_whole_and_is_published_and_shown(book, tmp_path):
+    RECORD.parent.mkdir(parents=True)
+    shutil.copy(STORED, RECORD)
+    assert cli("publish", "--sweep") == 0
+    assert json.loads((book / "book" / "sweep.json").read_text()) == json.loads(STORED.read_text())
+    page = _comparison.comparison(tmp_path / "another", tmp_path)
+    assert "From the published edition" in page and "1,000,000 parameters" in page
+
+
+def test_a_damaged_record_is_kept_and_explained(light, capfd):
+    RECORD.parent.mkdir(parents=True)
+    RECORD.write_text('{"format": 1, "runs": [')
+    assert cli(*light[1]) == 2 and "Cannot read the sweep" in capfd.readouterr().err
+    assert RECORD.read_text().endswith("[")
+
+
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    # This keeps Ray to the loopback address.
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    monkeypatch.setenv("RAY_health_check_period_ms", "500")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    # Without this file, Ray asks the clouds' metadata addresses where it is, even with statistics off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    from ray.cluster_utils import Cluster
+
+    started = Cluster(initialize_head=True, head_node_args={"num_gpus": 1, "include_dashboard": False})
+    try:
+        yield started
+    finally:
+        started.shutdown()
+
+
+@pytest.mark.server
+def test_a_run_whose_node_dies_is_done_on_another(light, cluster):
+    signals, command = light
+    doomed = cluster.add_node(num_cpus=2, num_gpus=1)
+    holds, seen = [signals / f"hold-{seed}" for seed in range(3)], []
+    for hold in holds:
+        hold.touch()
+
+    def kill_a_node_midway():
+        deadline = time.monotonic() + 120
+        while len(starts(signals)) < 2 and time.monotonic() < deadline:
+            time.sleep(0.1)
+        # There are CPUs for a third, and it would have started by now if it did not wait for a GPU.
+        time.sleep(3)
+        seen.append(len(starts(signals)))
+        doomed.kill_all_processes(check_alive=False, allow_graceful=False, wait=True)
+        time.sleep(3)
+        for hold in holds:
+            hold.unlink()
+
+    (killer := threading.Thread(target=kill_a_node_midway)).start()
+    status = cli(*command, "--seed", 0, "--seed", 1, "--seed", 2, "--ray", cluster.address)
+    killer.join()
+    assert status == 0 and seen == [2] and sorted(starts(signals).values()) == [1, 1, 2]
+    assert sorted(run.report.run.seed for run in SweepRecord.load(RECORD).runs) == [0, 1, 2]
+    assert len(list(Path("_build/sweep").rglob("01_light.ipynb"))) == 3
