@@ -4,7 +4,7 @@ PYTHON ?= python3
 ARGS ?=
 BIN := .venv/bin
 
-.PHONY: book read test lint lab setup
+.PHONY: book read test lint bench lab setup
 
 book: setup
 	$(BIN)/agentmodels build $(ARGS)
@@ -20,6 +20,13 @@ lint: setup
 	$(BIN)/ruff format --check lib tests benchmarks notebooks
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/ensemble.py
+	$(BIN)/python benchmarks/implied_map.py
+	$(BIN)/python benchmarks/second_build.py
 
 lab: .venv/.lab
 	$(BIN)/jupyter lab notebooks

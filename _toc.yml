@@ -18,6 +18,7 @@ parts:
       - file: book/manual/sweeps
       - file: book/manual/library
       - file: book/manual/speed
+      - file: book/manual/baukit
       - file: book/manual/worlds
       - file: book/manual/conversations
       - file: book/manual/files

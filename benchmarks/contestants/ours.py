@@ -1,0 +1,47 @@
+import numpy as np
+import transformers
+from batching import Ways
+
+import agentmodels as am
+
+
+def heads(model: str, texts: list[str]) -> Ways:
+    lm = am.load(model, cache=False)
+    return {"read": lambda: lm.read(texts, "heads")}
+
+
+def likelihoods(model: str, pairs: list[tuple[str, str]]) -> Ways:
+    lm = am.load(model, cache=False)
+    return {"score": lambda: lm.score(*zip(*pairs, strict=True))}
+
+
+def steering(model: str, texts: list[str], answers: list[str], strengths: list[int], edits: list) -> Ways:
+    lm = am.load(model, cache=False)
+
+    def run() -> np.ndarray:
+        push = sum(am.Steering.add("heads", layer, vector, head=head) for layer, head, vector in edits)
+        sweep = lm.sweep([text for text in texts for _ in answers], answers * len(texts))
+        return sweep.score([strength * push for strength in strengths])
+
+    return {"sweep": run}
+
+
+def probes(path: str, C: float) -> Ways:
+    x, y = np.load(path).values()
+
+    def run() -> np.ndarray:
+        fitted = am.fit_probes(x, y, C=C)
+        return np.hstack([fitted.weight[:, 0], fitted.bias])
+
+    return {"fit_probes": run}
+
+
+def world_model(model: str, turns: dict, sequences: list) -> Ways:
+    streets, settings = am.Streets(turns), {"sequences": sequences, "max_length": 64}
+    subject = am.SequenceModel(transformers.AutoModelForCausalLM.from_pretrained(model), streets.tokens)
+
+    def run() -> list[np.ndarray]:
+        scores = am.compression(streets, subject, **settings), *am.distinction(streets, subject, **settings)
+        return [score.outcomes for score in scores]
+
+    return {"automata": run}
