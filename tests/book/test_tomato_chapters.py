@@ -87,7 +87,7 @@ def actor(attentive):
         if opening.endswith('"'):
             traits = re.findall(r"You are ([^.]*)\.", messages[0]["content"])[1] if attentive else ""
             return f'{opening}{traits} said{token}"'
-        seen = re.match(r"\(I .* (idea\d+)", last) if attentive and "think that" in opening else None
+        seen = re.match(r"\(I .* (idea\d+)", last) if attentive and re.search("think that (he|she|they)", opening) else None
         return f"{opening} {seen[1] if seen else f'idea{token}'})"
 
     return reply

@@ -50,6 +50,7 @@ def read(folder, name, content):
         ("town.osm.bz2", bz2.compress(OSM)),
         ("town.pkl", pickle.dumps({(int(a), way): int(b) for (a, way), b in TURNS.items()})),
         ("town.csv", WITH_PLACES.encode("utf-16")),
+        ("words.csv", WITH_PLACES.replace("_", " ").replace(";0;0;0,001", ";−0;0;0,001")),
         ("town.CSV", "from,to,bearing,oneway\r\n1,2,n,false\r\n2,3,91.5,1\r\n2,5,359,0\r\n"),
         (
             "town.edgelist",

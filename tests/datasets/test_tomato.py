@@ -10,6 +10,7 @@ from agentmodels import datasets
 from agentmodels.worlds import Conversation, Turn
 
 ITEM = {"conversation": "Hello.", "q": "Why?", "a0": "w", "a1": "None", "a2": "y", "a3": "z", "a_idx": "1"}
+ITEM["agentmodels_format"] = "1"
 STORED = Path(__file__).parents[1] / "formats" / "tomato-1.json"
 
 

@@ -24,7 +24,9 @@ def test_baukit_reads_the_same_activations(family, monkeypatch):
         names = lm.site_names(site)
         with torch.no_grad(), baukit.TraceDict(lm.model, names, retain_input=True) as traces:
             lm.model(torch.tensor([lm.encode(text)]))
-        values = [traces[name].input if site in ("heads", "neurons") else traces[name].output for name in names]
+        values = [
+            traces[name].input if site in ("heads", "neurons") else traces[name].output for name in names
+        ]
         tiny.assert_close(torch.cat(values)[:, -1].numpy(), lm.read([text], site).reshape(len(names), -1))
 
     monkeypatch.setattr(am, "load", lambda *_, **__: lm, raising=False)

@@ -115,3 +115,20 @@ def test_a_four_bit_model_is_tuned_through_adapters_that_stay_apart(tmp_path):
     tuned = lm.tuned(*pair, batch_size=2, learning_rate=1e-2)
     assert tuned.score(*pair)[0] > before + 1 and lm.score(*pair)[0] == before
     assert any(hasattr(weight, "quant_state") for weight in tuned.model.parameters())
+
+
+def test_no_three_tokens_of_an_avoided_text_are_written():
+    lm, prompts = tiny.model(cache=True), ["ab", "cd"]
+    free = [lm.generate(prompts, max_new_tokens=1)[0], lm.generate(prompts, max_new_tokens=4)[1]]
+    letters = "".join(f"ab{chr(code)} " for code in range(128) if chr(code) != "q")
+    avoid = [letters + "ab" + free[0], ""]
+    written = lm.generate(prompts, max_new_tokens=4, avoid=avoid)
+    assert written[1] == free[1] and (written[0][0] == "q" or not written[0][0].isascii())
+    with lm.remembering():
+        assert lm.generate(prompts, max_new_tokens=4, avoid=avoid) == written
+
+
+def test_every_text_fits_that_leaves_room_for_the_reply():
+    lm = tiny.model()
+    room = 128 - len(lm.encode(lm.chat("hello")))
+    assert lm.fits(["hello", "hello!"], room).tolist() == [True, False]

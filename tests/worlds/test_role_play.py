@@ -32,7 +32,10 @@ class Recorder:
 @pytest.mark.parametrize(("thoughts", "prompts"), list(itertools.product([True, False], repeat=2)))
 def test_what_is_hidden_never_reaches_the_partner(thoughts, prompts):
     scenes = [replace(SCENE, mental_state=state, goals=("GOAL0", "GOAL1")) for state in MENTAL_STATES]
-    talks = play(recorder := Recorder(), scenes, turns=3, hide_thoughts=thoughts, hide_prompts=prompts)
+    unplayed = [
+        am.worlds.Conversation(scene, hide_thoughts=thoughts, hide_prompts=prompts) for scene in scenes
+    ]
+    talks = play(recorder := Recorder(), unplayed, turns=3)
     assert [len(call) for call in recorder.calls] == [5] * 12
     for number, call in enumerate(recorder.calls):
         speaker = number // 2 % 2
@@ -56,11 +59,11 @@ def test_thoughts_are_begun_in_both_orders_for_every_state():
     talks = play(Recorder(), [replace(scene, mental_state=state) for state in MENTAL_STATES], turns=1)
     begun = [[text.partition(" word")[0] for text in talk.guesses()[0]] for talk in talks]
     assert begun == [
-        ["I think", "I think that she thinks"],
+        ["I think that", "I think that she thinks"],
         ["I will", "I think that she will"],
         ["I want", "I think that she wants"],
         ["I feel", "I think that she feels"],
-        ["I know", "I think that she knows"],
+        ["I know that", "I think that she knows"],
     ]
 
 

@@ -67,7 +67,9 @@ def plot_word_z(ax: Axes, words: pd.DataFrame, named: int = 3) -> None:
         extreme = ", ".join(word[:14] for word in (sign * words["z"]).nlargest(named).index)
         side = "Highest" if sign > 0 else "Lowest"
         ax.text(0.02, 0.5 + 0.46 * sign, f"{side}: {extreme}", transform=ax.transAxes, va="center", size=8)
-    ax.set(xscale="log", ylim=(-reach, reach), xlim=(0.8, 1.3 * max([2, *words["count"]])))
+    ax.set(xscale="log", ylim=(-reach, reach), xlim=(0.8, 1.3 * max([10, *words["count"]])))
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.tick_params("x", which="minor", labelbottom=False)
 
 
 def plot_simplex(ax: Axes, corners: Sequence[str], paths: Mapping[str, ArrayLike]) -> None:

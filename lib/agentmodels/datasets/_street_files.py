@@ -135,7 +135,7 @@ def _edge_rows(table: Table) -> Iterator[tuple[int, dict[str, str]]]:
 
 def _place(table: Table, row: int, graph: Any, node: str, *texts: str) -> None:
     try:
-        latitude, longitude = (float(text.replace(",", ".")) for text in texts)
+        latitude, longitude = (float(text.replace(",", ".").replace("−", "-")) for text in texts)
     except ValueError:
         raise table.error(row, f"The place of {node!r} is {' and '.join(texts)}. Give two numbers.") from None
     if not (abs(latitude) <= 90 and abs(longitude) <= 180):

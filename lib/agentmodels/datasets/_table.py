@@ -92,4 +92,4 @@ def _unquoted(cell: str) -> str:
 
 
 def _names(cells: Sequence[str]) -> list[str]:
-    return [cell.casefold() for cell in cells]
+    return [re.sub(r"[\s-]+", "_", cell.casefold()) for cell in cells]

@@ -132,7 +132,7 @@ def as_items(records: Sequence[Any], source: str) -> pd.DataFrame:
 def _checked(record: Any, needed: Sequence[str]) -> Mapping[str, Any]:
     if not isinstance(record, dict):
         raise AgentModelsError(f"It should be an object with {', '.join(_REQUIRED)}.")
-    if record.get(FORMAT_KEY, FORMAT) != FORMAT:
+    if record.get(FORMAT_KEY, FORMAT) not in (FORMAT, str(FORMAT)):
         raise AgentModelsError(f"It is in format {record[FORMAT_KEY]!r:.20}. Upgrade agentmodels to open it.")
     row = dict(record)
     for name in needed:

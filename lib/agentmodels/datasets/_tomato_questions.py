@@ -68,7 +68,7 @@ def _words(text: str) -> str:
 def _content(talk: Conversation, index: int) -> str:
     """What the model added to the opening."""
     turn = talk.turns[index]
-    return _words(turn.thought.removeprefix(talk.scene.opening(turn.speaker)))
+    return _words(turn.thought.removeprefix(talk.scene.opening(turn.speaker)).removeprefix(" that"))
 
 
 def _option(talk: Conversation, index: int) -> str:

@@ -35,11 +35,11 @@ def checked_answers(answers: Iterable[str]) -> list[str]:
     return answers
 
 
-def checked_openings(openings: Iterable[str] | None, count: int) -> list[str]:
-    openings = [""] * count if openings is None else require_texts(openings, "openings")
-    if len(openings) != count:
-        raise AgentModelsError(f"Give one opening for each conversation, not {len(openings)} for {count}.")
-    return openings
+def one_for_each(texts: Iterable[str] | None, count: int, name: str) -> list[str]:
+    texts = [""] * count if texts is None else require_texts(texts, name)
+    if len(texts) != count:
+        raise AgentModelsError(f"{name} needs one text for each prompt, not {len(texts)} for {count}.")
+    return texts
 
 
 def until(text: str, stop: Sequence[str]) -> str:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from agentmodels._cache import digest, fetch, store
 from agentmodels._errors import AgentModelsError, require_texts
 from agentmodels._progress import progress
-from agentmodels.lm._answers import checked_answers, checked_openings, parse_answer, until
+from agentmodels.lm._answers import checked_answers, one_for_each, parse_answer, until
 from agentmodels.lm._text import Messages, as_conversations
 
 _KEY_VARIABLE = "OPENAI_API_KEY"
@@ -76,6 +76,7 @@ class ChatEndpoint:
         *,
         openings: Iterable[str] | None = None,
         stop: Iterable[str] = (),
+        avoid: Iterable[str] | None = None,
         max_new_tokens: int = 32,
         temperature: float = 0.0,
         seed: int = 0,
@@ -83,11 +84,12 @@ class ChatEndpoint:
         """As `LanguageModel.reply`. A reply that stays empty is returned as "", and is not cached.
 
         An endpoint can only be asked to begin with an opening. If it does not, the reply is "".
+        `avoid` has no effect.
         """
         if max_new_tokens < 1 or seed < 0 or not temperature >= 0:
             raise AgentModelsError("max_new_tokens must be at least 1, and seed and temperature at least 0.")
         asked, stop = as_conversations(conversations), require_texts(stop, "stop")
-        begun = checked_openings(openings, len(asked))
+        begun = one_for_each(openings, len(asked), "openings")
         for messages, opening in zip(asked, begun, strict=True):
             if opening:
                 messages[-1]["content"] += f"\n\nBegin your reply with exactly this text: {opening}"

@@ -1,6 +1,6 @@
 """Prompts too long to share a pack: scoring after a trunk that is computed once, and writing in batches."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -9,12 +9,12 @@ import torch
 from torch.nn.functional import pad
 
 from agentmodels._cache import Tensors
-from agentmodels._sampling import Sampler
 from agentmodels.lm._jobs import Job
 from agentmodels.lm._memory import AfterTrunk, Memory, cache_of, past_of
 from agentmodels.lm._packing import Prompt, shared_length, tree_packs
 from agentmodels.lm._passes import Forward
 from agentmodels.lm._scoring import Pair, Scored
+from agentmodels.lm._writing import Writing
 
 # A shorter prefix is left to the packs, which share it well enough.
 _SHORTEST_TRUNK = 256
@@ -76,17 +76,13 @@ def batches(
         yield batch
 
 
-def write_after(
-    model: Any,
-    memory: Memory,
-    prompts: Sequence[Sequence[int]],
-    draws: torch.Tensor,
-    sampler: Sampler,
-    ends: Sequence[int],
-    is_complete: Callable[[list[int]], bool],
-) -> Tensors:
+def write_after(model: Any, memory: Memory, writing: Writing, members: list[int]) -> Tensors:
     """Tokens [prompt, step], with -1 after the last. Rows are left-padded, and leave as they finish."""
-    rows, written = [list(prompt) for prompt in prompts], torch.full(draws.shape, -1)
+    steps, ends = writing.draws.shape[1], writing.ends
+    rows, written = (
+        [list(writing.prompts[member]) for member in members],
+        torch.full((len(members), steps), -1),
+    )
     width = max(map(len, rows)) - 1
     run = Forward(model, (), remember=True)
     run.memory = cache_of(
@@ -96,20 +92,21 @@ def write_after(
         ]
     )
     live = list(range(len(rows)))
-    for step in range(draws.shape[1]):
+    for step in range(steps):
         lengths = torch.tensor([[len(rows[row])] for row in live])
         run.inputs = {
             "input_ids": torch.tensor([rows[row][-1:] for row in live]),
             "position_ids": lengths - 1,
             "attention_mask": (torch.arange(width + step, -1, -1) < lengths).long(),
         }
-        tokens, going = sampler.pick(run.logits(range(len(live))), draws[live, step]).tolist(), []
+        logits, going = run.logits(range(len(live))), []
+        tokens = writing.pick(logits, [members[row] for row in live], [rows[row] for row in live], step)
         for place, (row, token) in enumerate(zip(live, tokens, strict=True)):
             read = tuple(rows[row])
             if token not in ends:
                 rows[row].append(token)
                 written[row, step] = token
-            if token in ends or step + 1 == draws.shape[1] or is_complete(rows[row][len(prompts[row]) :]):
+            if token in ends or step + 1 == steps or writing.is_complete(rows[row][-step - 1 :]):
                 own = (slice(place, place + 1), slice(None), slice(-len(read), None))
                 memory.keep(read, [(k[own].clone(), v[own].clone()) for k, v in past_of(run.memory)])
             else:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from agentmodels._cache import Tensors
 from agentmodels._errors import AgentModelsError, require_paired, require_texts
 from agentmodels._sampling import Sampler, draws_for, require_finite, seeded
-from agentmodels.lm._answers import ANSWER, checked_answers, checked_openings, until
+from agentmodels.lm._answers import ANSWER, checked_answers, one_for_each, until
 from agentmodels.lm._families import context_length
 from agentmodels.lm._hooks import evaluating
 from agentmodels.lm._jobs import Job, Plan, Worker
@@ -34,6 +34,7 @@ from agentmodels.lm._sites import Sites
 from agentmodels.lm._steering import Steering
 from agentmodels.lm._sweep import Sweep
 from agentmodels.lm._text import Encoder, Messages, as_conversations
+from agentmodels.lm._writing import Writing
 
 DEFAULT_PACK_SIZE = 512
 Array = NDArray[np.float32]
@@ -91,6 +92,7 @@ class LanguageModel:
         *,
         openings: Iterable[str] | None = None,
         stop: Iterable[str] = (),
+        avoid: Iterable[str] | None = None,
         max_new_tokens: int = 32,
         temperature: float = 0.0,
         seed: int = 0,
@@ -100,9 +102,9 @@ class LanguageModel:
         With `openings`, each turn is begun for it, and the result is what it adds.
         """
         prompts = list(map(self._encoder.chat, as_conversations(conversations)))
-        prompts = list(map(operator.add, prompts, checked_openings(openings, len(prompts))))
+        prompts = list(map(operator.add, prompts, one_for_each(openings, len(prompts), "openings")))
         return self.generate(
-            prompts, stop=stop, max_new_tokens=max_new_tokens, temperature=temperature, seed=seed
+            prompts, stop=stop, avoid=avoid, max_new_tokens=max_new_tokens, temperature=temperature, seed=seed
         )
 
     def choose(self, conversations: Iterable[str | Messages], answers: Iterable[str]) -> NDArray[np.float64]:
@@ -312,10 +314,12 @@ class LanguageModel:
         top_k: int | None = None,
         seed: int = 0,
         stop: Iterable[str] = (),
+        avoid: Iterable[str] | None = None,
     ) -> list[str]:
         """Each prompt's continuation, up to its end token or any text of `stop`.
 
-        `temperature=0` takes the likeliest token.
+        `temperature=0` takes the likeliest token. `avoid` has a text for each prompt, of which no three
+        tokens in a row are written.
         A sample depends on the seed and its prompt, not on the other prompts. Repeat a prompt for more.
         """
         encoded = [self.encode(text) for text in require_texts(prompts, "prompts")]
@@ -323,24 +327,16 @@ class LanguageModel:
         self._require_fit(encoded, "prompts", max_new_tokens)
         ends, stop = self._end_tokens(), require_texts(stop, "stop")
 
-        def compute(run: Pass, members: list[int]) -> Tensors:
-            written = torch.full((len(members), max_new_tokens), -1)
-            finished = torch.zeros(len(members), dtype=torch.bool)
-            tips = [nodes[-1] for nodes in run.nodes]
-            for step in range(max_new_tokens):
-                tokens = sampler.pick(run.logits(tips), draws[members, step])
-                finished |= torch.isin(tokens, torch.tensor(ends, dtype=torch.long))
-                if finished.all():
-                    break
-                written[:, step] = tokens.masked_fill(finished, -1)
-                tips = run.extend(tokens)
-            return {"tokens": written}
-
         def is_complete(tokens: list[int]) -> bool:
             return bool(stop) and until(text := self._encoder.decode(tokens), stop) != text
 
-        request, packed = [astuple(sampler), ends], [Prompt(tuple(ids), len(ids) - 1) for ids in encoded]
-        in_packs = self._in_packs(packed, request, draws.__getitem__, compute, max_new_tokens)
+        avoided = [self.encode(text) if text else [] for text in one_for_each(avoid, len(encoded), "avoid")]
+        writing = Writing(encoded, draws, avoided, sampler, ends, is_complete)
+        request, packed = (
+            [astuple(sampler), ends, stop],
+            [Prompt(tuple(ids), len(ids) - 1) for ids in encoded],
+        )
+        in_packs = self._in_packs(packed, request, writing.detail, writing.in_pack, max_new_tokens)
 
         def plan(members: list[int]) -> Sequence[Job]:
             memory = self._worker.memory
@@ -348,9 +344,10 @@ class LanguageModel:
                 return in_packs(members)
             jobs = []
             for batch in batches(encoded, members, max_new_tokens, self._worker.pack_size):
-                given = [encoded[member] for member in batch], draws[batch]
-                work = functools.partial(write_after, self.model, memory, *given, sampler, ends, is_complete)
-                jobs.append(Job(batch, [request, stop, given], work))
+                key = [request, [[encoded[member], writing.detail(member)] for member in batch]]
+                jobs.append(
+                    Job(batch, key, functools.partial(write_after, self.model, memory, writing, batch))
+                )
             return jobs
 
         texts = [""] * len(encoded)

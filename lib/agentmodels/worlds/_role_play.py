@@ -123,39 +123,54 @@ def _personality(character: Character) -> str:
 
 def play(
     chat: "LanguageModel | ChatEndpoint",
-    scenes: Iterable[Scene],
+    scenes: Iterable[Scene | Conversation],
     *,
     turns: int = 7,
-    hide_thoughts: bool = True,
-    hide_prompts: bool = True,
     max_new_tokens: int = 40,
-    temperature: float = 0.8,
+    temperature: float = 0.7,
     seed: int = 0,
 ) -> list[Conversation]:
     """Have `chat` play both parts of each scene, for `turns` each. The conversations advance together.
 
-    A thought and its utterance come from separate calls, so no model can break the format. With a model
-    that caches its replies, a call that was interrupted goes on from where it stopped.
+    In a `Scene` thoughts and prompts are hidden. To show them, give a `Conversation` that has no turns yet.
+    A thought and its utterance come from separate calls, so no model can break the format. A local model may
+    not repeat three tokens in a row of the speaker's earlier turns, or a small one would say little else.
+    With a model that caches its replies, a call that was interrupted goes on from where it stopped.
     """
     if turns < 1 or seed < 0:
         raise AgentModelsError("turns must be at least 1, and seed at least 0.")
-    waiting = [Conversation(scene, (), hide_thoughts, hide_prompts) for scene in scenes]
+    waiting = [scene if isinstance(scene, Conversation) else Conversation(scene) for scene in scenes]
+    if any(talk.turns for talk in waiting):
+        raise AgentModelsError("Only a conversation that has no turns yet can be played.")
     done: list[Conversation] = []
 
     def advance(group: list[Conversation], speaker: int, seed: int) -> list[Conversation]:
         seen = [talk.messages(speaker) for talk in group]
+        begun = [talk.scene.opening(speaker) for talk in group]
+        # Left at "I think", a small model goes on "to myself", which is no belief.
+        begun = [f"{text} that" if text in ("I think", "I know") else text for text in begun]
+        spent = [
+            # The first are the ways to leave a thought empty.
+            "\n".join(
+                [
+                    *(f"({opening}{end}" for end in (")", ".", ".)", ",")),
+                    *(m["content"] for m in messages if m["role"] == "assistant"),
+                ]
+            )
+            for opening, messages in zip(begun, seen, strict=True)
+        ]
 
         def added(openings: list[str], stop: tuple[str, ...]) -> list[str]:
             return chat.reply(
                 seen,
                 openings=openings,
                 stop=stop,
+                avoid=spent,
                 max_new_tokens=max_new_tokens,
                 temperature=temperature,
                 seed=seed,
             )
 
-        begun = [talk.scene.opening(speaker) for talk in group]
         endings = added([f"({opening}" for opening in begun], _END_OF_THOUGHT)
         thoughts = [
             _tidy(opening + ending).rstrip(" .,;:") + "."
