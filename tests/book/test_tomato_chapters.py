@@ -3,6 +3,7 @@
 import json
 import re
 import zlib
+from string import ascii_letters
 
 import numpy as np
 import pytest
@@ -87,7 +88,11 @@ def actor(attentive):
         if opening.endswith('"'):
             traits = re.findall(r"You are ([^.]*)\.", messages[0]["content"])[1] if attentive else ""
             return f'{opening}{traits} said{token}"'
-        seen = re.match(r"\(I .* (idea\d+)", last) if attentive and re.search("think that (he|she|they)", opening) else None
+        seen = (
+            re.match(r"\(I .* (idea\d+)", last)
+            if attentive and re.search("think that (he|she|they)", opening)
+            else None
+        )
         return f"{opening} {seen[1] if seen else f'idea{token}'})"
 
     return reply
@@ -113,7 +118,12 @@ def test_generation_finds_asymmetry_and_traits_only_where_they_are_planted(tmp_p
 
 
 def test_a_local_model_makes_a_file_that_the_first_chapter_evaluates(tmp_path):
-    model = str(tiny.save(tmp_path / "model", "llama", max_position_embeddings=2048))
+    net, model = tiny.network(max_position_embeddings=2048), str(tmp_path / "model")
+    # So that it writes words, and not stray bytes.
+    net.lm_head.weight.data[[n for token, n in tiny.VOCABULARY.items() if token not in ascii_letters]] = 0
+    net.lm_head.weight.data *= 4
+    for part in (net, tiny.tokenizer()):
+        part.save_pretrained(model)
     sizes = {"scenes": 2, "own_scenes": 3, "known": 4, "new_tokens": 6}
     book, found = execute("tomato_generation", model=model, sizes=sizes)
     assert book["tuned"].score(["Answer:"], [" A"]) != book["student"].score(["Answer:"], [" A"])

@@ -184,3 +184,8 @@ def test_the_stand_in_is_a_town_with_spoilt_routes():
     assert routes.attrs["source"]["stand_in"] and routes.listed_invalid.mean() == 0.25
     assert (routes.route.map(streets.is_valid) != routes.listed_invalid).all()
     assert len(streets.district(100).intersections) >= 100
+
+
+@pytest.mark.parametrize("name", ["−", "é", "1−", "€", "→", "東"])
+def test_a_short_utf_8_file_is_never_taken_for_windows_1252(tmp_path, name):
+    assert name in read(tmp_path, "a.csv", f"From;To;bearing\n{name};2;0\n2;3;90\n").intersections

@@ -26,7 +26,8 @@ def word_z(texts: Iterable[str], labels: ArrayLike) -> pd.DataFrame:
     if marked.shape != (len(texts),) or len(set(marked)) < 2:
         raise AgentModelsError("Give one label for each text, of which some are true and some false.")
     rows = [(word, label) for text, label in zip(texts, marked, strict=True) for word in words_in(text)]
-    found = pd.DataFrame(rows, columns=["word", "label"]).groupby("word").label.agg(count="size", rate="mean")
+    by_word = pd.DataFrame(rows, columns=["word", "label"]).groupby("word")["label"]
+    found = pd.DataFrame({"count": by_word.size(), "rate": by_word.mean()})
     share = marked.mean()
     found["z"] = (found["rate"] - share) / np.sqrt(share * (1 - share) / found["count"])
     found.attrs["line"] = float(stats.norm.isf(0.025 / max(len(found), 1)))

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from agentmodels.analysis._findings import Finding
 from agentmodels.analysis._html import block, escape, table
@@ -115,7 +116,7 @@ def _draw(runs: Sequence[SweptRun], path: Path) -> None:
     count = FuncFormatter(lambda size, _: f"{size / 1e9:g}B" if size >= 1e9 else f"{size / 1e6:g}M")
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
         figure = Figure((7.4, 0.5 + 0.2 * -(-len(models) // 3) + 2.1 * rows), layout="constrained")
-        handles = {}
+        handles: dict[str, Any] = {}
         for place, (name, results) in enumerate(findings.items(), start=1):
             ax = figure.add_subplot(rows, columns, place)
             for run, finding in results:

@@ -117,7 +117,8 @@ class Run:
         from agentmodels.lm import load
 
         precision = self._settings.precision_on(self.device.type)
-        options = loading_options(precision) | ({"four_bit": True} if four_bit else {})
+        options = loading_options(precision)
+        options["four_bit"] |= four_bit
         lm = load(name, device=self._settings.device, **options)
         self._precision = precision
         self._record_model(name, lm)

@@ -19,9 +19,10 @@ class OwnFile:
             raw = self.path.read_bytes()
         except OSError as error:
             raise AgentModelsError(f"Cannot read {self.path} ({error.strerror}).") from error
-        decoded = charset_normalizer.from_bytes(
-            raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-        ).best()
+        found = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+        # Its ranking can put Windows-1252 first for a short file, but valid UTF-8 is no accident.
+        utf_8 = (match for match in found if "utf_8" in match.could_be_from_charset and b"\0" not in raw)
+        decoded = next(utf_8, found.best())
         if decoded is None or "\0" in (text := str(decoded)):
             raise AgentModelsError(f"{self.path} is not a text file. Save it as plain text, in UTF-8.")
         self.text = text.lstrip("\N{BYTE ORDER MARK}")

@@ -121,6 +121,10 @@ def load(
     """
     name, revision, options = plan_loading(model, device, dtype, four_bit)
     network, tokenizer = open_model(name, transformers.AutoModelForCausalLM, DTYPES[dtype], **options)
+    for module in network.modules():
+        # On some CPUs bitsandbytes would switch to a kernel with no gradient, and tuning would do nothing.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
     loaded = LanguageModel(network, tokenizer, pack_size=pack_size, cache=cache)
     loaded.revision = revision
     return loaded

@@ -119,7 +119,7 @@ class LanguageModel:
     def fits(self, conversations: Iterable[str | Messages], max_new_tokens: int = 32) -> NDArray[np.bool_]:
         """Whether the context has room for each conversation and a reply."""
         lengths = [len(self.encode(self._encoder.chat(talk))) for talk in as_conversations(conversations)]
-        return np.array(lengths) + max_new_tokens <= context_length(self.model)
+        return np.less_equal(lengths, context_length(self.model) - max_new_tokens)
 
     @contextmanager
     def remembering(self, keep_bytes: int = 2**31) -> Iterator[None]:

@@ -29,7 +29,7 @@ class Pack:
 
 
 def _sample(prompts: Sequence[Sequence[int]], new_tokens: int) -> tuple[int, ...]:
-    longest = tuple(max(prompts, key=len))
+    longest = max(map(tuple, prompts), key=len)
     return longest + (longest * new_tokens)[:new_tokens]
 
 
