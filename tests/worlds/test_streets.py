@@ -182,7 +182,8 @@ def test_maps_carry_their_credit_and_keep_names_as_text():
     assert figure.get_supxlabel() == "Surveyed <by> us"
     plt.close(figure)
     page = implied.zoomable(**{"<img src=x>": implied}).get_root().render()
-    assert "Surveyed" in page and "<by>" not in page and "<img" not in page and "u003cimg" not in page
+    assert "Surveyed" in page.partition("L.polyline(")[2].partition(".addTo(")[0]
+    assert "<by>" not in page and "<img" not in page and "u003cimg" not in page
     assert "[0.002, 0.002]" in page
 
 

@@ -87,11 +87,12 @@ def zoomable(implied: ImpliedMap, others: Mapping[str, ImpliedMap]) -> Any:
     layers += [(f"Invented: {name}", _curved(other), PALETTE[0], False) for name, other in others.items()]
     for label, lines, colour, shown in layers:
         # Leaflet takes a layer's name as HTML.
-        group = folium.FeatureGroup(html.escape(label), show=shown, attribution=credit).add_to(page)
+        group = folium.FeatureGroup(html.escape(label), show=shown).add_to(page)
         if len(lines):
-            folium.PolyLine(projection.to_degrees(lines).round(5).tolist(), color=colour, weight=1.2).add_to(
-                group
-            )
+            line = folium.PolyLine(projection.to_degrees(lines).round(5).tolist(), color=colour, weight=1.2)
+            # On the line, since Leaflet never sees the options that folium gives a group.
+            line.options["attribution"] = credit
+            line.add_to(group)
     folium.LayerControl(collapsed=False).add_to(page)
     places = projection.to_degrees(list(implied._plan.points.values()))
     page.fit_bounds([places.min(0).tolist(), places.max(0).tolist()])
