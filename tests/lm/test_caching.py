@@ -112,10 +112,11 @@ def test_only_a_damaged_entry_is_recomputed(tmp_path, damage):
 def test_an_interrupted_call_resumes(monkeypatch):
     lm, store, stored = tiny.model(cache=True, pack_size=16), _cache.store, []
 
-    def store_four(*arguments):
+    def store_four(key, tensors):
         if len(stored) == 4:
             raise KeyboardInterrupt
-        stored.append(store(*arguments))
+        stored.extend(["pack"] if "values" in tensors else [])
+        store(key, tensors)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(_cache, "store", store_four)
@@ -150,3 +151,11 @@ def test_an_edit_that_keeps_the_sum_of_the_weights_bits_is_noticed(edit):
     expected = tiny.plain_score(lm, "a story", " ends")
     tiny.assert_close(lm.score(["a story"], [" ends"]), [expected])
     assert abs(before[0] - expected) > 0.01
+
+
+def test_a_second_run_does_not_check_the_tree_again():
+    tiny.model(cache=True).read(TEXTS)
+    again = tiny.model(cache=True)
+    with tiny.counting(again.model.model.embed_tokens) as seen:
+        again.read(TEXTS)
+    assert sum(seen) == 8  # the two rows of four tokens that show it to be causal

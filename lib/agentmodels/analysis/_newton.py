@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from scipy.linalg import helmert
@@ -10,6 +11,9 @@ from agentmodels._errors import AgentModelsError
 
 _MAX_STEPS = 200
 _LARGEST_EXACT_SYSTEM = 2500
+# The Hessian only sets the direction, and the float64 gradient decides where the steps end. So it may be in
+# float32 up to this condition number, and is kept until some logit has moved this far.
+_FLOAT32_CONDITION, _STALE_LOGITS = 1e6, 0.1
 
 
 def class_basis(classes: int) -> torch.Tensor:
@@ -49,11 +53,17 @@ def _minimise(x: torch.Tensor, onehot: torch.Tensor, strength: float) -> torch.T
 
     solved = x.new_zeros(len(x), x.shape[2], basis.shape[1])
     active, theta = torch.arange(len(x), device=x.device), solved.clone()
+    logits, factor, drift = x @ theta @ basis.T, None, 0.0
+    rough = x.float() if x.square().sum((1, 2)).max() * strength < _FLOAT32_CONDITION else x
     for _ in range(_MAX_STEPS):
-        logits = x @ theta @ basis.T
         probs, before = logits.softmax(-1), loss(logits, theta)
         gradient = x.mT @ ((probs - onehot) @ basis) + penalty * theta
-        step = _newton_step(x, probs, basis, penalty, gradient)
+        if theta[0].numel() > _LARGEST_EXACT_SYSTEM:
+            step = _conjugate_gradient(partial(_hessian_times, x, probs, basis, penalty), gradient)
+        else:
+            if factor is None or drift > _STALE_LOGITS:
+                factor, drift = _factor(rough, x, probs, basis, penalty), 0.0
+            step = _solved_with(factor, gradient)
         decrement, change = (gradient * step).sum((1, 2)), x @ step @ basis.T
         done = decrement <= 1e-11 * before + 1e-14
         size = x.new_ones(len(x), 1, 1)
@@ -63,37 +73,57 @@ def _minimise(x: torch.Tensor, onehot: torch.Tensor, strength: float) -> torch.T
             if not too_far.any():
                 break
             size[too_far] /= 2
-        theta = theta - size * step
+        theta, logits = theta - size * step, logits - size * change
+        drift += float((size * change).abs().max()) * 2
         solved[active] = theta
         if done.all():
             return solved @ basis.T
-        if done.any():
-            x, theta, active = x[~done], theta[~done], active[~done]
+        # Copying the rest costs more than carrying a few that are done.
+        if done.sum() * 2 >= len(done):
+            x, rough, theta, logits, active = (part[~done] for part in (x, rough, theta, logits, active))
+            factor = None if factor is None else factor[~done]
     raise AgentModelsError("A probe did not converge. Scale the features, or use a smaller C.")
 
 
-def _newton_step(
-    x: torch.Tensor, probs: torch.Tensor, basis: torch.Tensor, penalty: torch.Tensor, gradient: torch.Tensor
+def _factor(
+    rough: torch.Tensor, x: torch.Tensor, probs: torch.Tensor, basis: torch.Tensor, penalty: torch.Tensor
 ) -> torch.Tensor:
-    count, width, free = gradient.shape
-    if width * free > _LARGEST_EXACT_SYSTEM:
-
-        def hessian_times(vector: torch.Tensor) -> torch.Tensor:
-            change = probs * (x @ vector @ basis.T)
-            return x.mT @ ((change - probs * change.sum(-1, keepdim=True)) @ basis) + penalty * vector
-
-        return _conjugate_gradient(hessian_times, gradient)
+    """The Hessian's Cholesky factor, from `rough` if its precision allows."""
+    count, width, free = len(x), x.shape[2], basis.shape[1]
     # Each row's covariance of the basis under its probabilities, centred first so that it cannot go negative.
     centred = basis - (probs @ basis)[:, :, None]
-    hessian = x.new_empty(count, free, width, free, width)
-    for i in range(free):
-        for j in range(i + 1):
-            curvature = (probs * centred[..., i] * centred[..., j]).sum(-1, keepdim=True)
-            hessian[:, i, :, j] = hessian[:, j, :, i] = x.mT @ (curvature * x)
-    hessian = hessian.view(count, free * width, free * width)
+
+    def block(i: int, j: int) -> torch.Tensor:
+        curvature = (probs * centred[..., i] * centred[..., j]).sum(-1, keepdim=True)
+        return rough.mT @ (curvature.to(rough.dtype) * rough)
+
+    if free == 1:
+        hessian = block(0, 0)
+    else:
+        hessian = rough.new_empty(count, free, width, free, width)
+        for i in range(free):
+            for j in range(i + 1):
+                hessian[:, i, :, j] = hessian[:, j, :, i] = block(i, j)
+        hessian = hessian.view(count, free * width, free * width)
     hessian.diagonal(dim1=1, dim2=2).mul_(1 + 1e-12).add_(penalty.flatten().repeat(free) + 1e-14)
-    step = torch.cholesky_solve(gradient.mT.reshape(count, -1, 1), torch.linalg.cholesky(hessian))
-    return step.reshape(count, free, width).mT
+    factor: torch.Tensor
+    factor, failed = torch.linalg.cholesky_ex(hessian, check_errors=rough.dtype == x.dtype)
+    return _factor(x, x, probs, basis, penalty) if failed.any() else factor
+
+
+def _solved_with(factor: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+    count, width, free = gradient.shape
+    step = gradient.mT.reshape(count, -1, 1).to(factor.dtype)
+    step = torch.linalg.solve_triangular(factor, step, upper=False)
+    step = torch.linalg.solve_triangular(factor.mT, step, upper=True)
+    return step.to(gradient.dtype).reshape(count, free, width).mT
+
+
+def _hessian_times(
+    x: torch.Tensor, probs: torch.Tensor, basis: torch.Tensor, penalty: torch.Tensor, vector: torch.Tensor
+) -> torch.Tensor:
+    change = probs * (x @ vector @ basis.T)
+    return x.mT @ ((change - probs * change.sum(-1, keepdim=True)) @ basis) + penalty * vector
 
 
 def _conjugate_gradient(times: Callable[[torch.Tensor], torch.Tensor], target: torch.Tensor) -> torch.Tensor:

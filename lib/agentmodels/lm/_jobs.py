@@ -58,6 +58,11 @@ class Worker:
                 # Outside the handler, whose traceback holds on to the failed pass's tensors.
                 self._halve(first_size)
 
+    def recall(self, key: object, check: Callable[[], bool]) -> bool:
+        """`check()`, cached like a result, since a check can cost more than the work that it guards."""
+        identity = self.identity.current() if self.cache else None
+        return bool(cached(identity, ["Checking", key], lambda: {"holds": torch.tensor(check())})["holds"])
+
     def _evaluated(self, work: Callable[[], Any]) -> Any:
         with evaluating(self._model):
             return work()

@@ -56,7 +56,7 @@ class LanguageModel:
         self._worker = Worker(model, pack_size, cache)
         self._encoder = Encoder(tokenizer)
         self._sites = Sites(model)
-        self._planner = Planner(model)
+        self._planner = Planner(model, self._worker.recall)
         self._identity = self._worker.identity
         self._steering = Steering()
         self.revision: str | None = None

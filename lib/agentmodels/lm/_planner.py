@@ -1,7 +1,7 @@
 """Deciding how prompts are run, and checking each shortcut on the model at hand before it is trusted."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,8 +34,8 @@ def _sample(prompts: Sequence[Sequence[int]], new_tokens: int) -> tuple[int, ...
 
 
 class Planner:
-    def __init__(self, model: Any) -> None:
-        self._model = model
+    def __init__(self, model: Any, recall: Callable[[object, Callable[[], bool]], bool]) -> None:
+        self._model, self._recall = model, recall
         self._proven_to: dict[type[Pass], int] = {TreePass: 0, PlainPass: 0}
         self._failed: set[type[Pass]] = set()
         self._known_causal = False
@@ -74,7 +74,7 @@ class Planner:
     def _proven(self, kind: type[TreePass] | type[PlainPass], tokens: tuple[int, ...]) -> bool:
         """Check at a real length, and again as prompts grow, since a short check misses a window."""
         if kind not in self._failed and len(tokens) > 1.5 * self._proven_to[kind]:
-            if self._agrees(kind, tokens):
+            if self._recall([kind.__name__, tokens], lambda: self._agrees(kind, tokens)):
                 self._proven_to[kind] = len(tokens)
             else:
                 self._failed.add(kind)
