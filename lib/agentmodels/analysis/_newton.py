@@ -113,7 +113,7 @@ def _factor(
 
 def _solved_with(factor: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
     count, width, free = gradient.shape
-    step = gradient.mT.reshape(count, -1, 1).to(factor.dtype)
+    step: torch.Tensor = gradient.mT.reshape(count, -1, 1).to(factor.dtype)
     step = torch.linalg.solve_triangular(factor, step, upper=False)
     step = torch.linalg.solve_triangular(factor.mT, step, upper=True)
     return step.to(gradient.dtype).reshape(count, free, width).mT
