@@ -14,7 +14,7 @@ def main() -> None:
     names = parser.parse_args().jobs or list(JOBS)
     if strays := set(names) - set(JOBS):
         parser.error(f"There is no job {min(strays)}.")
-    os.environ |= {"TQDM_DISABLE": "1", "CUDA_VISIBLE_DEVICES": ""}
+    os.environ |= {"TQDM_DISABLE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "CUDA_VISIBLE_DEVICES": ""}
     for name in names:
         with tempfile.TemporaryDirectory() as scratch:
             race(name, JOBS[name](scratch), scratch)

@@ -4,7 +4,9 @@ from batching import Ways, batch_sizes
 
 
 def heads(model: str, texts: list[str]) -> Ways:
-    traced = nnsight.LanguageModel(model, dtype=torch.float32, device_map="cpu", dispatch=True)
+    traced = nnsight.TransformersModel(
+        model, task="text-generation", dtype=torch.float32, device="cpu", dispatch=True
+    )
 
     def run(ids: torch.Tensor, last: tuple) -> torch.Tensor:
         with traced.trace(
