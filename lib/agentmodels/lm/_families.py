@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from agentmodels.lm._placement import input_device
+from agentmodels.lm._sparse_mask import sparse
 
 # Each of these has a test that the tree equals one prompt at a time. GPT-Neo is absent because its local
 # attention counts packed positions, and Bloom because ALiBi is built from a 2-D mask.
@@ -65,7 +66,8 @@ def tree_mask(
 
     def additive(allowed: torch.Tensor) -> torch.Tensor:
         mask = torch.zeros(allowed.shape, dtype=model.dtype, device=input_device(model))
-        return mask.masked_fill_(~allowed.to(mask.device), torch.finfo(model.dtype).min)[None, None]
+        mask.masked_fill_(~allowed.to(mask.device), torch.finfo(model.dtype).min)
+        return sparse(mask[None, None], allowed)
 
     family, window = model.config.model_type, getattr(model.config, "sliding_window", None)
     if not window or family not in _ONE_WINDOW_FAMILIES | _WINDOW_BY_LAYER_FAMILIES:
