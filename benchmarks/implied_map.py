@@ -5,6 +5,9 @@ import timeit
 from functools import partial
 
 import agentmodels as am
+from agentmodels import _cache
+
+_cache.fetch = lambda key: None  # or the second try would find the first in the cache
 
 for model in ("shortest", "noisy", "walk"):
     streets = am.datasets.manhattan(model, data="published")

@@ -111,7 +111,8 @@ def probes(scratch: str) -> Job:
 
     peers = ["scikit_default", "scikit_cholesky", "with_probekit"]
     note = "1,024 of 320 rows × 128 features, C = 10; the gap is a probe's, in held-out accuracy"
-    return Job("probes", {"path": str(path), "C": 10}, peers, gap, 0.002, note)
+    # The default solver stops after 100 steps, converged or not.
+    return Job("probes", {"path": str(path), "C": 10}, peers, gap, 0.002, note, None, ("scikit_default",))
 
 
 def world_model(scratch: str) -> Job:

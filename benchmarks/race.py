@@ -37,6 +37,8 @@ class Job:
     note: str
     limit: float | None = None
     """The speed-up that computing each distinct token once would give, at no other cost."""
+    may_fall_short: tuple[str, ...] = ()
+    """Peers that are timed whatever their gap, since their settings are fixed."""
 
 
 def interpreter(module: str) -> str:
@@ -81,7 +83,9 @@ def best_way(peer: Contestant, job: Job, expected: np.ndarray) -> tuple[str, flo
         tried.append((seconds, way, job.gap(expected, result)))
         print(f"  tried {peer.name}, {way}: {seconds:.2f} s, gap {tried[-1][2]:.1e}", file=sys.stderr)
     if not (agreeing := [attempt for attempt in tried if attempt[2] <= job.tolerance]):
-        sys.exit(f"{peer.name} does not give our numbers to within {job.tolerance}.")
+        if peer.name not in job.may_fall_short:
+            sys.exit(f"{peer.name} does not give our numbers to within {job.tolerance}.")
+        agreeing = tried
     return min(agreeing)[1:]
 
 

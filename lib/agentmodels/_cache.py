@@ -3,25 +3,34 @@
 import functools
 import hashlib
 import json
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
+import xxhash
 
+from agentmodels._errors import AgentModelsError
 from agentmodels._files import cache_folder, replacing
 
 Tensors = dict[str, torch.Tensor]
+_SECONDS_WORTH_KEEPING = 0.1
 
 
 def _describe(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, np.ndarray):
+        value = torch.tensor(np.ascontiguousarray(value))
     if not isinstance(value, torch.Tensor):
         raise TypeError(f"A {type(value).__name__} cannot be part of a cache key")
     raw = value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
-    return [str(value.dtype), list(value.shape), hashlib.sha256(raw.data).hexdigest()]
+    # sha256 would take seconds for each gigabyte of weights.
+    return [str(value.dtype), list(value.shape), xxhash.xxh3_128_hexdigest(raw.data)]
 
 
 def digest(*parts: object) -> str:
@@ -90,3 +99,17 @@ def cached(identity: str | None, request: object, compute: Callable[[], Tensors]
         entry = compute()
         store(key, entry)
     return entry
+
+
+def kept_if_slow(request: object, compute: Callable[[], Any]) -> Any:
+    """A JSON value, for work that needs no model: a quick one is not stored, and a cache is not required."""
+    key = digest("json", request)
+    with suppress(AgentModelsError):
+        if (entry := fetch(key)) is not None:
+            return json.loads(entry["json"].numpy().tobytes())
+    started = time.perf_counter()
+    text = json.dumps(compute())
+    if time.perf_counter() - started >= _SECONDS_WORTH_KEEPING:
+        with suppress(AgentModelsError, OSError):
+            store(key, {"json": torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)})
+    return json.loads(text)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import nbformat
+import psutil
 import pytest
 from toybook import FINDING, add_chapter, cli
 
@@ -151,3 +152,15 @@ def test_an_endpoint_that_holds_a_secret_is_refused_before_anything_is_written(t
     options = ["-p", "endpoint", "http://me:hunter22@127.0.0.1/v1", "-p", "endpoint_model", "m"]
     assert cli("run", "world_models_games", "--out", tmp_path / "out", *options) == 2
     assert "hunter22" not in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_a_chapter_finds_its_imports_done_and_no_kernel_outlives_the_run(book):
+    looks = "import sys\nprint('wave' in sys.modules)"
+    add_chapter(book, "01_first", looks, "import wave", started=False)
+    add_chapter(book, "02_second", looks, "import wave", "import no_such_module", started=False)
+    before = set(psutil.Process().children())
+    assert cli("run") == 1
+    assert printed("_build/notebooks/01_first.partial.ipynb") == "False\n"
+    assert printed("_build/notebooks/02_second.partial.ipynb") == "True\n"
+    assert "No module named 'no_such_module'" in Path("_build/notebooks/02_second.partial.ipynb").read_text()
+    assert set(psutil.Process().children()) <= before

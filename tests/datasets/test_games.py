@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import agentmodels as am
@@ -52,3 +53,15 @@ def test_real_games_are_legal_and_none_is_lost(mirror):
     path = published_files("othello").paths[2]
     found = am.datasets.games(path)
     assert len(found) == path.read_text().count("[Event") == 320 and not found.fault.any()
+
+
+def test_checking_games_together_agrees_with_playing_each(tmp_path):
+    world, rng = am.Othello(), np.random.default_rng(0)
+    played = [list(game) for game in world.random_games(200, rng)]
+    for game in played[20:]:
+        game.insert(rng.integers(len(game) + 1), rng.choice([*world.tokens, "D4"]))
+    played.append(played[0] + ["A1"] * 70)
+    found = games(tmp_path, "\n".join(map(" ".join, played)))
+    for game, fault in zip(played, found.fault, strict=True):
+        legal = next((n for n in range(len(game)) if am.state_after(world, game[: n + 1]) is None), None)
+        assert fault == ("" if legal is None else f"move {legal + 1}, {game[legal]}, is not legal")

@@ -102,7 +102,7 @@ def test_changed_library_code_is_not_answered_from_the_cache(monkeypatch):
 def test_only_a_damaged_entry_is_recomputed(tmp_path, damage):
     lm = tiny.model(cache=True, pack_size=16)
     expected = lm.read(TEXTS)
-    entry = entries(tmp_path)[0]
+    entry = max(entries(tmp_path), key=lambda path: path.stat().st_size)  # not the check of the tree
     entry.write_bytes(damage(entry.read_bytes()))
     actual, count = passes(lm, lambda: lm.read(TEXTS))
     np.testing.assert_array_equal(actual, expected)

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Hashable
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from agentmodels._cache import code_version, kept_if_slow
 from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._splits import split_groups
 from agentmodels.automata._models import Label, as_model
@@ -66,7 +68,9 @@ def state_probe(
     outcomes: dict[Prefix, Outcome] = {}
     if train and test:
         labels = _codes([label_parts(label(pool.state[prefix])) for prefix in train + test])
-        right, known = _fit_and_test(model._features(train + test, label), labels, len(train))
+        x = model._features(train + test, label)
+        request = ["state probe", x, labels, len(train), code_version("automata"), version("scikit-learn")]
+        right, known = np.array(kept_if_slow(request, lambda: _fit_and_test(x, labels, len(train)).tolist()))
         for prefix, hits, seen in zip(test, right, known, strict=True):
             outcomes[prefix] = float(hits[seen].mean()) if seen.any() else "the probe never met its label"
     return summarise([outcomes.get(prefix, TOO_LONG) for prefix in tested], [pool.source[p] for p in tested])
@@ -79,10 +83,8 @@ def _codes(labels: list[list[Hashable]]) -> NDArray[np.int64]:
     return np.array([[code.setdefault(part, len(code)) for part in parts] for parts in labels])
 
 
-def _fit_and_test(
-    x: NDArray[np.float64], labels: NDArray[np.int64], training: int
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """[test row, part]: whether the probe is right, and whether its training rows held the right answer."""
+def _fit_and_test(x: NDArray[np.float64], labels: NDArray[np.int64], training: int) -> NDArray[np.bool_]:
+    """Two of [test row, part]: whether the probe is right, and whether its training rows held the answer."""
     # fit_probes takes exact Newton steps, which are too costly with a class for each state.
     from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import StandardScaler
@@ -99,4 +101,4 @@ def _fit_and_test(
                 )
         right.append(guesses == y[training:])
         known.append(np.isin(y[training:], y[:training]))
-    return np.transpose(right), np.transpose(known)
+    return np.swapaxes([right, known], 1, 2)

@@ -48,6 +48,14 @@ class Chapter:
         """Whether the `model` setting makes any difference."""
         return any(re.search(r"\.load_(model|chat)\(", source) for _, source in self._cells())
 
+    @property
+    def imports(self) -> list[str]:
+        """The modules that it will need, with those that the library puts off until a model is loaded."""
+        text = "\n".join(source for _, source in self._cells())
+        named = re.findall(r"^(?:from (?=\S+ import )|import )([\w.]+)", text, re.MULTILINE)
+        late = ["agentmodels.lm._loading", "transformers.modeling_utils", "transformers.generation.utils"]
+        return ["agentmodels.book._run", *named, *late * bool(re.search(r"\.load_|\bTransformer\b", text))]
+
     def notebook_in(self, out: Path) -> Path:
         return out / "notebooks" / self.source.name
 

@@ -5,19 +5,19 @@ import re
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import papermill
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from agentmodels._errors import AgentModelsError
 from agentmodels.book import _notebooks, _parameters
 from agentmodels.book._chapters import Chapter, holding
+from agentmodels.book._kernel_manager import Kernel, started
 from agentmodels.book._report import OUTPUT_KEY, Report
 from agentmodels.book._settings import (
     LAST_FINDING_VARIABLE,
@@ -27,22 +27,6 @@ from agentmodels.book._settings import (
     loading_options,
 )
 from agentmodels.book._wording import provenance
-
-
-class _ThisInterpreter(AsyncKernelManager):
-    """Ignores installed kernels: the one that a notebook names may be missing, or another environment's."""
-
-    variables: ClassVar[dict[str, str]] = {}
-
-    @property
-    def kernel_spec(self) -> KernelSpec:
-        argv = [sys.executable, "-P", "-m", "agentmodels.book._kernel", "-f", "{connection_file}"]
-        return KernelSpec(
-            argv=argv,
-            language="python",
-            display_name="Python 3",
-            env={name: value.replace("$", "$$") for name, value in self.variables.items()},
-        )
 
 
 def checked_parameters(pairs: Sequence[tuple[str, str]], chapters: Sequence[Chapter]) -> dict[str, Any]:
@@ -76,18 +60,23 @@ def run_chapters(
     settings.check()
     require_room(settings)
     failed = []
-    with holding(out):
+    with holding(out), ExitStack() as waiting:
+        upcoming = waiting.enter_context(kernel_for(settings, out))
         for number, chapter in enumerate(chapters, start=1):
             say(f"[{number}/{len(chapters)}] {chapter.name} ({settings.profile})")
-            started = time.monotonic()
+            began, kernel = time.monotonic(), upcoming
             try:
-                report = run_chapter(chapter, settings, given, out)
+                with waiting.pop_all():
+                    # Imports take seconds on one core, so the next chapter's are done during this one.
+                    for following in chapters[number : number + 1]:
+                        upcoming = waiting.enter_context(kernel_for(settings, out, following.imports))
+                    report = run_chapter(chapter, settings, given, out, kernel)
             except AgentModelsError as error:
                 say(f"  FAILED {error}\n  The partial notebook is {chapter.partial_in(out)}")
                 failed.append(chapter.name)
                 continue
             stand_in = ", on built-in stand-in data" if report.run.stand_in_data else ""
-            say(f"  {len(report.findings)} findings in {time.monotonic() - started:.0f} s{stand_in}")
+            say(f"  {len(report.findings)} findings in {time.monotonic() - began:.0f} s{stand_in}")
     return failed
 
 
@@ -95,8 +84,19 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def kernel_for(
+    settings: Settings, out: Path, preload: Sequence[str] = (), last_finding: str | None = None
+) -> AbstractContextManager[Kernel]:
+    variables = {
+        OUT_VARIABLE: str(out.resolve()),
+        PRECISION_VARIABLE: settings.precision or "",
+        LAST_FINDING_VARIABLE: last_finding or "",
+    }
+    return started(variables, preload)
+
+
 def run_chapter(
-    chapter: Chapter, settings: Settings, given: Mapping[str, Any], out: Path, last_finding: str | None = None
+    chapter: Chapter, settings: Settings, given: Mapping[str, Any], out: Path, kernel: Kernel
 ) -> Report:
     """Earlier results stay as they are until the new ones are complete."""
     # Its messages repeat ours at length.
@@ -113,17 +113,11 @@ def run_chapter(
             for heading in re.findall(r"^## (.+)", cell.source, re.MULTILINE):
                 say(f"  {heading}")
 
-    variables = {
-        OUT_VARIABLE: str(out.resolve()),
-        PRECISION_VARIABLE: settings.precision or "",
-        LAST_FINDING_VARIABLE: last_finding or "",
-    }
-    manager = type("Manager", (_ThisInterpreter,), {"variables": variables})
     try:
         notebook = papermill.execute_notebook(
             path, path, values,
             kernel_name="python3", language="python", progress_bar=False, start_timeout=300,
-            kernel_manager_class=manager, on_cell_start=announce,
+            km=kernel, on_cell_start=announce,
         )  # fmt: skip
     except papermill.PapermillExecutionError as error:
         cause = error.evalue if error.ename == AgentModelsError.__name__ else f"{error.ename}: {error.evalue}"

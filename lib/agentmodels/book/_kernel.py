@@ -1,9 +1,12 @@
 """The kernel that the runner starts: this interpreter, with progress and warnings sent to the terminal."""
 
+import gc
+import importlib
 import os
 import sys
+from contextlib import suppress
 
-from agentmodels.book._settings import RUNNER_FLAG
+from agentmodels.book._settings import PRELOAD_VARIABLE, RUNNER_FLAG
 
 
 def main() -> None:
@@ -22,7 +25,18 @@ def main() -> None:
     app = IPKernelApp.instance(capture_fd_output=False, log_level="CRITICAL")
     app.initialize(sys.argv[1:])
     sys.stderr = terminal
+    _preload(os.environ.pop(PRELOAD_VARIABLE, "").split())
     app.start()
+
+
+def _preload(modules: list[str]) -> None:
+    # Imports make millions of lasting objects, which the collector would go through again and again.
+    gc.disable()
+    for module in modules:
+        with suppress(Exception):  # the notebook will meet the same error, and report it in its place
+            importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentmodels._errors import AgentModelsError
 from agentmodels.book._chapters import Chapter
-from agentmodels.book._execute import run_chapter
+from agentmodels.book._execute import kernel_for, run_chapter
 from agentmodels.book._report import Report
 from agentmodels.book._settings import Settings
 
@@ -57,7 +57,8 @@ def perform(task: Task) -> Outcome:
         report: Report | str
         try:
             task.settings.check()
-            report = run_chapter(chapter, task.settings, given, out, task.last_finding)
+            with kernel_for(task.settings, out, last_finding=task.last_finding) as kernel:
+                report = run_chapter(chapter, task.settings, given, out, kernel)
         except AgentModelsError as error:
             report = str(error)
         made = [path for path in out.rglob("*") if path.is_file()]

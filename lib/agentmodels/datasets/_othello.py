@@ -31,8 +31,7 @@ def games(path: str | os.PathLike[str]) -> pd.DataFrame:
 
     The file is PGN, or has one game a line. Tags, with the players' names, are not read.
     """
-    file, world = OwnFile(path), Othello()
-    rows = []
+    file, rows = OwnFile(path), []
     for line, text in _records(file):
         words = re.split(r"[\s,;]+", _NOT_A_MOVE.sub(" ", text.upper()))
         moves = tuple(
@@ -40,10 +39,11 @@ def games(path: str | os.PathLike[str]) -> pd.DataFrame:
             for word in words
             for move in (re.findall("..", word) if re.fullmatch(r"([A-H]\d)*", word) else [word])
         )
-        rows.append((file.path.name, line, moves, _fault(world, moves)))
+        rows.append((file.path.name, line, moves))
     if not rows:
         raise AgentModelsError(f"{file.path} holds no games.")
-    frame = pd.DataFrame(rows, columns=["file", "line", "moves", "fault"])
+    frame = pd.DataFrame(rows, columns=["file", "line", "moves"])
+    frame["fault"] = list(map(_fault, frame.moves, Othello()._legal_lengths(list(frame.moves))))
     frame.attrs["source"] = file.source()
     return frame
 
@@ -67,14 +67,11 @@ def _records(file: OwnFile) -> Iterator[tuple[int, str]]:
     yield begun, " ".join(moves)
 
 
-def _fault(world: Othello, moves: tuple[str, ...]) -> str:
-    state = world.start
-    for number, move in enumerate(moves, start=1):
-        if move not in (legal := world.moves(state)):
-            wanted = "legal" if re.fullmatch("[A-H][1-8]", move) else "a square"
-            return f"move {number}, {move[:12]}, is not {wanted}"
-        state = legal[move]
-    return "" if moves else "it has no moves"
+def _fault(moves: tuple[str, ...], legal: int) -> str:
+    if legal == len(moves):
+        return "" if moves else "it has no moves"
+    wanted = "legal" if re.fullmatch("[A-H][1-8]", moves[legal]) else "a square"
+    return f"move {legal + 1}, {moves[legal][:12]}, is not {wanted}"
 
 
 def _write_stand_in(folder: Path) -> list[Path]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from agentmodels._cache import code_version, kept_if_slow
 from agentmodels.worlds._geography import BEARINGS
 from agentmodels.worlds._routes import NOWHERE, Grid
 from agentmodels.worlds._street_plan import Plan
@@ -48,14 +49,21 @@ class ImpliedMap:
 def rebuild(
     plan: Plan, routes: Iterable[str | Sequence[str]], end: str, most_exits: int, reach: float
 ) -> ImpliedMap:
-    builder = _Builder(Grid.of(plan), most_exits, reach)
-    causes = Counter(builder.follow(r.split() if isinstance(r, str) else list(r), end) for r in routes)
-    names, exits = builder.grid.names, builder.exits
-    taken = {(names[node], BEARINGS[bearing]): names[exits[node, bearing]] for node, bearing in builder.taken}
+    grid = Grid.of(plan)
+    lines = [route.split() if isinstance(route, str) else list(map(str, route)) for route in routes]
+
+    def follow_all() -> object:
+        builder = _Builder(grid, most_exits, reach)
+        causes = Counter(builder.follow(line, end) for line in lines)
+        return [(*turn, int(builder.exits[turn])) for turn in builder.taken], causes.most_common()
+
+    request = ["implied map", grid, lines, end, most_exits, reach, code_version("worlds")]
+    streets, causes = kept_if_slow(request, follow_all)
+    taken = {(grid.names[here], BEARINGS[bearing]): grid.names[there] for here, bearing, there in streets}
     return ImpliedMap(
         {turn: there for turn, there in taken.items() if turn in plan.turns},
         {turn: there for turn, there in taken.items() if turn not in plan.turns},
-        {cause: count for cause, count in causes.most_common() if cause},
+        {cause: count for cause, count in causes if cause},
         plan,
     )
 

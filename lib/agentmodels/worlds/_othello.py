@@ -80,6 +80,20 @@ class Othello:
             for game in self._play_out(size, rng).tolist()
         ]
 
+    def _legal_lengths(self, games: Sequence[Sequence[str]]) -> list[int]:
+        """How many moves each game makes before its first illegal one."""
+        squares = np.zeros((len(games), len(self.tokens)), dtype=np.uint64)
+        for row, game in zip(squares, games, strict=True):
+            row[: len(game)] = [_BIT.get(square, 0) for square in game[: len(row)]]
+        mine, theirs = (np.full(len(games), discs, dtype=np.uint64) for discs in self.start[:2])
+        lengths = np.zeros(len(games), dtype=int)
+        for turn, square in enumerate(squares.T):
+            passing = playable(mine, theirs) == 0
+            mine, theirs = np.where(passing, theirs, mine), np.where(passing, mine, theirs)
+            lengths += (lengths == turn) & (playable(mine, theirs) & square != 0)
+            theirs, mine = play(mine, theirs, square)
+        return list(lengths.tolist())
+
     def _play_out(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
         """[game, move]: the index of each square played, or -1 once the game is over."""
         mine, theirs = (np.full(count, discs, dtype=np.uint64) for discs in self.start[:2])

@@ -1,8 +1,10 @@
 """Drawing many routes at once. A maker may return fewer than it is asked for, and leaves off "end"."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
@@ -61,6 +63,21 @@ def quickest(
     grid: Grid, count: int, most: int, rng: np.random.Generator, patterns: int
 ) -> list[tuple[str, ...]]:
     """Shortest paths in metres, or else in streets. A pattern delays each street at random."""
+    if not isinstance(bits := rng.bit_generator, np.random.PCG64):  # the others' states are not plain numbers
+        return _search(grid, count, most, rng, patterns)
+    from agentmodels._cache import code_version, kept_if_slow
+
+    versions = code_version("worlds"), np.__version__, scipy.__version__
+    found, bits.state = kept_if_slow(
+        ["quickest", grid, count, most, bits.state, patterns, versions],
+        lambda: (list(map(" ".join, _search(grid, count, most, rng, patterns))), bits.state),
+    )
+    return [tuple(map(sys.intern, route.split(" "))) for route in found]
+
+
+def _search(
+    grid: Grid, count: int, most: int, rng: np.random.Generator, patterns: int
+) -> list[tuple[str, ...]]:
     starts, turned = np.nonzero(grid.exits != NOWHERE)
     streets = np.unique(np.stack([starts, grid.exits[starts, turned]]), axis=1)
     lengths = np.ones(streets.shape[1])
