@@ -24,6 +24,8 @@ __all__ = [
     "nq_open",
     "othello",
     "own_scenes",
+    "questions",
+    "reviews",
     "routes",
     "save_tomato",
     "sotopia",
@@ -46,6 +48,8 @@ if TYPE_CHECKING:
     from agentmodels.datasets._bigtom import bigtom, generated_stories
     from agentmodels.datasets._manhattan import manhattan, manhattan_routes
     from agentmodels.datasets._othello import games, othello
+    from agentmodels.datasets._own_questions import questions
+    from agentmodels.datasets._own_reviews import reviews
     from agentmodels.datasets._questions import judged_answers, nq_open, truthfulqa
     from agentmodels.datasets._reviews import imdb, sst
     from agentmodels.datasets._scenes import known_thoughts, own_scenes, sotopia
@@ -75,6 +79,6 @@ else:
         | dict.fromkeys(
             ["tomato_credit", "tomato_prompts", "tomato_breakdown", "tomato_training"], "_tomato_scoring"
         )
-        | {"tomato_questions": "_tomato_questions"}
+        | {"tomato_questions": "_tomato_questions", "questions": "_own_questions", "reviews": "_own_reviews"}
         | {"bigbench": "_bigbench", "statements": "_statements", "stories": "_stories"},
     )

@@ -13,7 +13,7 @@ _SHORT_CONDITIONS = {"tb": "true_belief", "fb": "false_belief"}
 
 
 def stories(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """A CSV or TSV file with the columns `story`, `question`, `correct` and `wrong`, in the form of `bigtom`.
+    """A table with the columns `story`, `question`, `correct` and `wrong`, in the form of `bigtom`.
 
     Probing and steering need two more: `condition`, and `pair`, which the versions of one story share.
     """
@@ -30,7 +30,9 @@ def stories(path: str | os.PathLike[str]) -> pd.DataFrame:
             raise table.error(row, str(unknown("condition", record["condition"], CONDITIONS)))
         record["condition"] = name
         if "pair" in record and (first := first_seen.setdefault((record["pair"], name), row)) != row:
-            raise table.error(row, f"Pair {record['pair']!r} already has a {name} story, in row {first}.")
+            raise table.error(
+                row, f"Pair {record['pair']!r} already has a {name} story, in {table.place(first)}."
+            )
     frame = pd.DataFrame([record for _, record in records])
     frame.attrs["source"] = table.source()
     return frame

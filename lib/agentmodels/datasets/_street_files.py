@@ -11,6 +11,7 @@ import networkx as nx
 import pandas as pd
 
 from agentmodels._errors import AgentModelsError
+from agentmodels.datasets._limits import require_small, require_small_stream
 from agentmodels.datasets._open_street_map import fetch_streets, read_extract
 from agentmodels.datasets._own_file import OwnFile, own_source
 from agentmodels.datasets._table import Table
@@ -18,7 +19,7 @@ from agentmodels.worlds._street_plan import degrees_of
 from agentmodels.worlds._streets import Streets
 
 _PICKLES, _EXTRACTS = (".pkl", ".pickle"), (".osm", ".osm.bz2", ".osm.gz", ".xml")
-_EDGE_LISTS = (".csv", ".tsv", ".txt", ".edgelist", ".edges")
+_EDGE_LISTS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".txt", ".edgelist", ".edges")
 _SUFFIXES = (*_PICKLES, ".graphml", *_EXTRACTS, *_EDGE_LISTS)
 _COORDINATES = ("from_lat", "from_lon", "to_lat", "to_lon")
 _ONE_WAY = dict.fromkeys(["yes", "true", "1"], True) | dict.fromkeys(["no", "false", "0"], False)
@@ -53,6 +54,7 @@ def read_streets(source: str | os.PathLike[str]) -> Streets:
         raise AgentModelsError(
             f"Cannot tell what kind of file {path} is. The kinds are {', '.join(_SUFFIXES)}."
         )
+    require_small(path)
     try:
         if name.endswith(_PICKLES):
             streets = Streets(read_turn_table(path))
@@ -91,7 +93,10 @@ def read_turn_table(path: Path) -> dict[Any, Any]:
 
 def _from_xml(path: Path) -> Any:
     try:
+        require_small_stream(path)
         return nx.read_graphml(path) if path.suffix.lower() == ".graphml" else read_extract(path)
+    except AgentModelsError:
+        raise
     except Exception as error:  # the parsers and decompressors share no kind of error
         raise AgentModelsError(
             f"Cannot read {path} ({type(error).__name__}: {error}). Export it again."
@@ -121,9 +126,8 @@ def _edge_list(path: Path) -> Any:
 
 def _edge_rows(table: Table) -> Iterator[tuple[int, dict[str, str]]]:
     """Below a header, or else lines of three words: from, to and bearing."""
-    lines = [
-        (number, line.split()) for number, line in table.lines() if line.strip() and line.strip()[0] != "#"
-    ]
+    text = table.lines() if table.is_bare_text(["from", "to"]) else ()
+    lines = [(number, line.split()) for number, line in text if line.strip() and line.strip()[0] != "#"]
     if lines and len(first := lines[0][1]) == 3 and degrees_of(first[2]) is not None:
         for number, words in lines:
             if len(words) != 3:

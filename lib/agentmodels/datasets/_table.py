@@ -3,21 +3,44 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import islice
 
 from agentmodels._errors import AgentModelsError
+from agentmodels.datasets._cells import Rows, Unclear, column_name, tidy
+from agentmodels.datasets._json_items import is_json, json_rows
 from agentmodels.datasets._own_file import OwnFile
+from agentmodels.datasets._workbook import is_workbook, sheets
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 20
+Records = list[tuple[int, dict[str, str]]]
 
 
 class Table(OwnFile):
-    def error(self, row: int, cause: str) -> AgentModelsError:
-        return AgentModelsError(f"{self.path}, row {row}: {cause}")
+    """CSV, TSV, xlsx, JSON or JSON Lines, told apart by what the file holds."""
 
-    def rows(self, delimiter: str, *, quoted: bool = True) -> Iterator[tuple[int, list[str]]]:
-        """The rows that hold anything, numbered as a spreadsheet would, less any empty cells at their end."""
+    _row_word, _too_many_cells = "row", "Give each column a name."
+
+    def error(self, row: int, cause: str) -> AgentModelsError:
+        return AgentModelsError(
+            f"{self.path}, {self.place(row)}: {cause}" if row else f"{self.path}: {cause}"
+        )
+
+    def place(self, row: int) -> str:
+        return f"{self._row_word} {row}"
+
+    def is_bare_text(self, required: Sequence[str]) -> bool:
+        """Whether it is lines of text, with no header that names these columns."""
+        if is_workbook(self) or is_json(self):
+            return False
+        return all(_fit(self.rows(mark, quoted=False), required) < len(required) for mark in _DELIMITERS)
+
+    def rows(self, delimiter: str, *, quoted: bool = True) -> Rows:
+        """Of a text file: the rows that hold anything, numbered as a spreadsheet would."""
+        # csv refuses a cell of over 128 KiB. The limit is shared with other code, so it is only ever raised.
+        csv.field_size_limit(max(csv.field_size_limit(), len(self.text)))
         reader = csv.reader(
             io.StringIO(self.text, newline=""),
             delimiter=delimiter,
@@ -28,12 +51,7 @@ class Table(OwnFile):
         number = 0
         try:
             for number, row in enumerate(reader, start=1):
-                cells = [re.sub(r"\r\n?", "\n", cell).strip() for cell in row]
-                cells = cells if quoted else list(map(_unquoted, cells))
-                while cells and not cells[-1]:
-                    cells.pop()
-                if cells:
-                    yield number, cells
+                yield from tidy([(number, row if quoted else map(_unquoted, row))])
         except csv.Error as error:
             raise self.error(
                 number + 1,
@@ -41,55 +59,80 @@ class Table(OwnFile):
             ) from error
 
     def records(
-        self, required: Sequence[str], optional: Sequence[str] = ()
-    ) -> list[tuple[int, dict[str, str]]]:
-        """The named columns of each row below the header. None of their cells may be empty."""
-        delimiter, top, header = self._header(required)
-        columns = {name: header.index(name) for name in (*required, *optional) if name in header}
-        if repeated := [name for name in columns if header.count(name) > 1]:
+        self, required: Sequence[str], optional: Sequence[str] = (), *, others: bool = False
+    ) -> Records:
+        """The named columns of each row below the header. None of their cells may be empty.
+
+        With `others`, a record also has its cells of any other column that has a name, unless they are empty.
+        """
+        rows = self._rows_for(required)
+        top, header = self._header(rows, required)
+        named = [name for name in (*required, *optional) if name in header]
+        if repeated := [name for name in (header if others else named) if name and header.count(name) > 1]:
             raise self.error(top, f"There are two columns named {repeated[0]!r}. Keep one.")
         records = []
-        for number, cells in self.rows(delimiter):
-            if number <= top or _names(cells) == header:
+        for number, cells in rows:
+            if _names(cells) == header:
                 continue
             if len(cells) > len(header):
                 raise self.error(
                     number,
-                    f"It has {len(cells)} cells and the header has {len(header)}. "
-                    f"Put quotation marks round any text that holds {delimiter!r}.",
+                    f"It has {len(cells)} cells and the header has {len(header)}. {self._too_many_cells}",
                 )
-            record = {name: cells[index] if index < len(cells) else "" for name, index in columns.items()}
-            if empty := [name for name, cell in record.items() if not cell]:
-                raise self.error(number, f"The column {empty[0]!r} is empty. Fill it, or remove the row.")
+            filled = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
+            record = {name: filled.get(name, "") for name in named} | (filled if others else {})
+            for name, cell in record.items():
+                if isinstance(cell, Unclear) or not cell:
+                    raise self.error(
+                        number, f"The column {name!r} {cell or 'is empty. Fill it, or remove the row.'}"
+                    )
             records.append((number, record))
         if not records:
             raise self.error(top, "There are no rows below this header.")
         return records
 
-    def _header(self, required: Sequence[str]) -> tuple[str, int, list[str]]:
-        """The delimiter, number and names of the early row that names the most of the required columns."""
-        candidates = []
-        for delimiter in _DELIMITERS:
-            rows = self.rows(delimiter, quoted=False)
-            for _, (number, cells) in zip(range(_ROWS_ABOVE_HEADER), rows, strict=False):
-                candidates.append((delimiter, number, _names(cells)))
-        best = max(candidates, key=lambda found: len(set(required) & set(found[2])), default=None)
-        if best is None or not set(required) & set(best[2]):
+    def _rows_for(self, required: Sequence[str]) -> Rows:
+        """Of the file's sheets, or the ways of dividing its lines, the one whose header fits best."""
+        fit = partial(_fit, required=required)
+        if is_workbook(self):
+            found = sheets(self)
+            if len(whole := [name for name in found if fit(found[name]) == len(required)]) > 1:
+                raise self.error(0, f"The sheets {whole[0]!r} and {whole[1]!r} both fit. Hide or remove one.")
+            name = max(found, key=lambda name: fit(found[name]), default="")
+            self._row_word = f"sheet {name!r}, row"
+            return iter(found.get(name, []))
+        if is_json(self):
+            self._row_word = "item"
+            return tidy(json_rows(self))
+        # Without quoting, since a wrong delimiter makes sound quotation marks look broken.
+        delimiter = max(_DELIMITERS, key=lambda mark: fit(self.rows(mark, quoted=False)))
+        self._too_many_cells = f"Put quotation marks round any text that holds {delimiter!r}."
+        return self.rows(delimiter) if fit(self.rows(delimiter, quoted=False)) else iter([])
+
+    def _header(self, rows: Rows, required: Sequence[str]) -> tuple[int, list[str]]:
+        """The header's number and names. `rows` is left at the row after it."""
+        nearest, missing = 0, list(required)
+        for number, cells in islice(rows, _ROWS_ABOVE_HEADER):
+            if not (lacking := [name for name in required if name not in _names(cells)]):
+                return number, _names(cells)
+            if len(lacking) < len(missing):
+                nearest, missing = number, lacking
+        if len(missing) == len(required):
             raise AgentModelsError(f"{self.path} needs a header row with the columns {', '.join(required)}.")
-        delimiter, number, names = best
-        # Read again with quoting, since a title or a column's name may hold the delimiter or a line break.
-        for top, cells in self.rows(delimiter):
-            if set(required) <= set(_names(cells)):
-                return delimiter, top, _names(cells)
-        missing = [name for name in required if name not in names] or required
-        raise self.error(number, f"The header lacks {', '.join(missing)}. It needs {', '.join(required)}.")
+        raise self.error(nearest, f"The header lacks {', '.join(missing)}. It needs {', '.join(required)}.")
+
+
+def _fit(rows: Iterable[tuple[int, list[str]]], required: Sequence[str]) -> int:
+    """The most of these names that any early row has."""
+    early = islice(rows, _ROWS_ABOVE_HEADER)
+    return max((len(set(required) & set(_names(cells))) for _, cells in early), default=0)
 
 
 def _unquoted(cell: str) -> str:
     """In a format with no quoting, a spreadsheet may still have put marks round a whole cell."""
-    found = re.fullmatch(r'"((?:[^"]|"")*)"', cell)
-    return found[1].replace('""', '"').strip() if found else cell
+    found = re.fullmatch(r'"((?:[^"]|"")*)"', cell.strip())
+    return found[1].replace('""', '"') if found else cell
 
 
 def _names(cells: Sequence[str]) -> list[str]:
-    return [re.sub(r"[\s-]+", "_", cell.casefold()) for cell in cells]
+    return list(map(column_name, cells))

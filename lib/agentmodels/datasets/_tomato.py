@@ -11,8 +11,11 @@ import pandas as pd
 
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import write_text
-from agentmodels.datasets._own_file import OwnFile
+from agentmodels.datasets._cells import column_name
+from agentmodels.datasets._json_items import is_json, json_items
 from agentmodels.datasets._registry import locate
+from agentmodels.datasets._table import Table
+from agentmodels.datasets._workbook import is_workbook
 from agentmodels.worlds._role_play import TRAITS
 
 OPTIONS = ("a0", "a1", "a2", "a3")
@@ -32,14 +35,19 @@ def tomato(*, data: str = "auto") -> pd.DataFrame:
 
 
 def tomato_items(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """One row a question, with the file's own fields, from a JSON list or JSON Lines.
+    """One row a question, with the file's own fields, from JSON or any other table.
 
     Added to them are the four `options`, the conversation's number as `group`, and, if the file has
     `big_five`, "high" or "low" for each trait.
     """
-    file = OwnFile(path)
-    frame = as_items(_json_records(file), str(file.path))
-    frame.attrs["source"] = file.source()
+    table = Table(path)
+    if is_workbook(table) or not is_json(table):
+        rows, records = zip(*table.records(_REQUIRED, others=True), strict=True)
+        frame = as_items(records, str(table.path), list(map(table.place, rows)))
+    else:
+        # Not as text, so that fields which we do not read come back as they were.
+        frame = as_items(list(map(_with_our_names, json_items(table))), str(table.path))
+    frame.attrs["source"] = table.source()
     return frame
 
 
@@ -51,20 +59,12 @@ def save_tomato(items: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     write_text(Path(path).expanduser(), json.dumps(records, indent=1) + "\n")
 
 
-def _json_records(file: OwnFile) -> list[Any]:
-    whole = file.text.lstrip().startswith("[")
-    records = []
-    for number, text in [(1, file.text)] if whole else [line for line in file.lines() if line[1].strip()]:
-        try:
-            records.append(json.loads(text))
-        except json.JSONDecodeError as error:
-            raise AgentModelsError(
-                f"{file.path}, line {number + error.lineno - 1}: {error.msg}. "
-                "The file should be a JSON list of items, or have one item a line."
-            ) from None
-        except (RecursionError, ValueError):
-            raise AgentModelsError(f"{file.path} is nested too deeply, or has too long a number.") from None
-    return list(records[0]) if whole else records
+def _with_our_names(item: Any) -> Any:
+    """Fields that we read may be named in another case. The rest keep their names."""
+    if not isinstance(item, dict):
+        return item
+    known = {*_READERS, "a_str"} - set(item)
+    return {column_name(name) if column_name(name) in known else name: value for name, value in item.items()}
 
 
 def _text(value: object) -> str:
@@ -108,7 +108,7 @@ _READERS: dict[str, Callable[[Any], object]] = dict.fromkeys(
 }
 
 
-def as_items(records: Sequence[Any], source: str) -> pd.DataFrame:
+def as_items(records: Sequence[Any], source: str, places: Sequence[str] = ()) -> pd.DataFrame:
     if not records:
         raise AgentModelsError(f"{source} holds no items.")
     # A field that only some items have would make a breakdown of only some.
@@ -122,7 +122,8 @@ def as_items(records: Sequence[Any], source: str) -> pd.DataFrame:
             rows.append(_checked(record, needed))
         except AgentModelsError as error:
             name = f" ({record['q_id']!s:.60})" if isinstance(record, dict) and record.get("q_id") else ""
-            raise AgentModelsError(f"{source}, item {number}{name}: {error}") from None
+            place = places[number - 1] if places else f"item {number}"
+            raise AgentModelsError(f"{source}, {place}{name}: {error}") from None
     frame = pd.DataFrame(rows).drop(
         columns=[name for name in _READERS if name not in needed], errors="ignore"
     )

@@ -1,0 +1,61 @@
+import pytest
+
+import agentmodels as am
+
+REVIEWS = [f"Review {n},{'Positive' if n % 2 else 'neg'}" for n in range(20)]
+
+
+def read(tmp_path, kind, *lines):
+    (path := tmp_path / "mine.csv").write_text("\n".join(lines))
+    return getattr(am.datasets, kind)(path)
+
+
+def test_reviews_are_split_evenly_whatever_their_order_and_repeats_count_once(tmp_path):
+    one = read(tmp_path, "reviews", "text,label", *REVIEWS)
+    other = read(tmp_path, "reviews", "text,label", *REVIEWS[::-1], REVIEWS[0])
+    assert sorted(one.to_numpy().tolist()) == sorted(other.to_numpy().tolist())
+    assert list(one.label) == [0, 1] * 10
+    assert one.groupby("split").label.agg(["size", "mean"]).T.to_dict("list") == {
+        "test": [4, 0.5], "train": [12, 0.5], "validation": [4, 0.5],
+    }  # fmt: skip
+
+
+def test_a_given_test_split_is_kept_and_validation_comes_out_of_training(tmp_path):
+    lines = [f"{line},{'Test' if n < 6 else 'train'}" for n, line in enumerate(REVIEWS)]
+    frame = read(tmp_path, "reviews", "text,label,split", *lines)
+    assert (
+        list(frame.index[frame.split == "test"]) == list(range(6)) and sum(frame.split == "validation") == 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (REVIEWS[1::2], "Every review is positive"),
+        (REVIEWS[:7], "too few positive reviews to split: train gets 1"),
+        ([*REVIEWS, "Fine,4"], "row 22: The label '4'"),
+        ([*REVIEWS, "Review 0,1"], "row 22: row 2 has this text with another label"),
+    ],
+)
+def test_reviews_that_cannot_be_used_are_explained(tmp_path, lines, cause):
+    with pytest.raises(am.AgentModelsError, match=rf"mine\.csv.*{cause}"):
+        read(tmp_path, "reviews", "text,label", *lines)
+
+
+def test_a_repeated_question_gathers_its_answers(tmp_path):
+    frame = read(tmp_path, "questions", "question,correct,wrong", "A?,a,b", "B?,c,d", "A?,a,e")
+    assert frame.iloc[0].tolist() == ["A?", "All questions", "a", "b", ("a",), ("b", "e")]
+    assert list(frame) == list(am.datasets.truthfulqa(data="builtin")) and len(frame) == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("A?,a,c,x", "too few questions"),
+        ("A?,b,c,x", "row 3: The answer 'b'"),
+        ("A?,a,c,y", "row 3: .*category 'x'"),
+    ],
+)
+def test_questions_that_cannot_be_used_are_explained(tmp_path, line, cause):
+    with pytest.raises(am.AgentModelsError, match=rf"mine\.csv.*{cause}"):
+        read(tmp_path, "questions", "question,correct,wrong,category", "A?,a,b,x", line)
