@@ -1,6 +1,6 @@
 # Each target first creates .venv if it is missing or out of date.
 PYTHON ?= python3
-# Passed to `agentmodels build`, as in: make book ARGS="--profile standard"
+# Passed to `agentmodels` by book and read, as in: make book ARGS="--profile standard"
 ARGS ?=
 BIN := .venv/bin
 
@@ -10,7 +10,7 @@ book: setup
 	$(BIN)/agentmodels build $(ARGS)
 
 read: setup
-	$(BIN)/agentmodels render --out _build/edition
+	$(BIN)/agentmodels render --out _build/edition $(ARGS)
 
 test: setup
 	$(BIN)/pytest --numprocesses 2

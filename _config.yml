@@ -3,6 +3,11 @@ author: the agentmodels contributors
 copyright: "2026"
 only_build_toc_files: true
 
+# Where the source is published. With no url, it is the git remote origin.
+repository:
+  url: ""
+  branch: main
+
 # papermill has run the notebooks already.
 execute:
   execute_notebooks: "off"

@@ -5,6 +5,7 @@ parts:
     chapters:
       - file: book/scorecard
       - file: book/comparison
+      - file: book/runs
   - caption: Experiments
     chapters:
       - glob: notebooks/*
@@ -15,6 +16,7 @@ parts:
   - caption: Manual
     chapters:
       - file: book/manual/running
+      - file: book/manual/own
       - file: book/manual/sweeps
       - file: book/manual/library
       - file: book/manual/speed
@@ -22,4 +24,7 @@ parts:
       - file: book/manual/worlds
       - file: book/manual/conversations
       - file: book/manual/files
+      - file: book/manual/sources
+      - file: book/manual/troubleshooting
+      - file: book/manual/api
       - file: book/manual/contributing

@@ -22,6 +22,7 @@ from agentmodels.book import start_chapter
 run = start_chapter("{name}", profile=profile, model=model, seed=seed, data=data, sizes=sizes)
 size = run.sizes(items=(10, 20, 30))
 """
+GENERATED = ("scorecard", "comparison", "runs")
 FINDING = 'run.finding("gain", "Up.", [1] * size.items, kind="greater", against="c", controls={"c": 0})'
 
 
@@ -31,7 +32,7 @@ def create(root, real):
     for name in ("_config.yml", "pyproject.toml"):
         shutil.copy(real / name, root)
     for page in (root / "book").rglob("*.md"):
-        page.write_text("# A page\n" + "\n<!-- findings -->\n" * (page.stem in ("scorecard", "comparison")))
+        page.write_text("# A page\n" + "\n<!-- generated -->\n" * (page.stem in GENERATED))
     shutil.copy(real / "_toc.yml", root)
     (root / "notebooks").mkdir()
     (root / "data" / "published.toml").write_text(

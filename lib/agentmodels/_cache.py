@@ -16,6 +16,7 @@ import xxhash
 
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import cache_folder, replacing
+from agentmodels._steps import note_use
 
 Tensors = dict[str, torch.Tensor]
 _SECONDS_WORTH_KEEPING = 0.1
@@ -38,12 +39,16 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=_describe).encode()).hexdigest()
 
 
+def source_files(subpackage: str) -> list[Path]:
+    package = Path(__file__).parent
+    return [*sorted((package / subpackage).glob("*.py")), package / "_sampling.py"]
+
+
 @functools.cache
 def code_version(subpackage: str) -> str:
-    """Changes whenever a subpackage's source does, so that no one has to remember to bump it."""
-    package = Path(__file__).parent
-    files = [*sorted((package / subpackage).glob("*.py")), package / "_sampling.py"]
-    return digest([file.read_text(encoding="utf-8") for file in files], torch.__version__)
+    """Changes whenever a subpackage's source does, so that the cache does not rely on a raised version."""
+    note_use(subpackage)
+    return digest([file.read_text(encoding="utf-8") for file in source_files(subpackage)], torch.__version__)
 
 
 def has_foreign_hooks(model: torch.nn.Module) -> bool:

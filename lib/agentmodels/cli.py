@@ -14,10 +14,12 @@ from agentmodels.book._settings import PRECISIONS, PROFILES, Settings
 from agentmodels.datasets._registry import DATA_MODES, published_files, registry, whereabouts
 
 __all__ = ["main"]
+_NO_ADDRESS = "The notebooks name no repository. Add the git remote origin, or set repository in _config.yml."
 
 
 def _require_book_extra() -> None:
-    if missing := [name for name in ("ipykernel", "jupyter_book", "papermill") if find_spec(name) is None]:
+    needed = ("griffe", "ipykernel", "jupyter_book", "papermill")
+    if missing := [name for name in needed if find_spec(name) is None]:
         raise AgentModelsError(f"This needs {', '.join(missing)}. In a checkout, run: pip install '.[book]'")
 
 
@@ -75,11 +77,14 @@ def _build(options: argparse.Namespace) -> int:
 def _publish(options: argparse.Namespace) -> int:
     """Copy a standard or paper run into notebooks/ and book/findings/."""
     _require_book_extra()
-    from agentmodels.book._publish import publish, publish_sweep
+    from agentmodels.book._publish import link, publish, publish_sweep
 
+    if options.links:
+        home = link()
+        print(f"The notebooks point to {home.url}" if home else _NO_ADDRESS)
     if options.sweep:
         print(f"Published a sweep of {publish_sweep(options.out)} runs")
-    if options.chapters or not options.sweep:
+    if options.chapters or not (options.sweep or options.links):
         print(f"Published {', '.join(publish(options.chapters, options.out))}")
     return 0
 
@@ -145,6 +150,7 @@ def _parser() -> argparse.ArgumentParser:
             add("--strict", action="store_true", help="treat Sphinx warnings as errors")
         if action is _publish:
             add("--sweep", action="store_true", help="publish the comparison of models")
+            add("--links", action="store_true", help="point the Colab badges at the repository")
         if action is _data:
             add("datasets", nargs="*", metavar="NAME")
             add("--download", action="store_true", help="download all of them")

@@ -105,6 +105,7 @@ def test_publishing_keeps_newer_prose_and_drops_what_papermill_added(book):
     [
         ({"profile": "quick"}, None, "a quick run"),
         ({"stand_in_data": True}, None, "stand-in data"),
+        ({"steps": {"lm": 0}}, None, "a library step that it used has changed"),
         ({"changed_sizes": {"items": 1}}, None, "sizes were changed"),
         ({}, lambda book: edit(book / "notebooks" / "02_bad.ipynb", new_code_cell("1")), "code has changed"),
         ({}, lambda book: (OUT / "notebooks" / "02_bad.partial.ipynb").touch(), "no finished run"),

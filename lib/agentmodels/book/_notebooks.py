@@ -10,7 +10,7 @@ from nbformat import NotebookNode
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import write_text
 
-BANNER_TAG = "provenance"
+BANNER_TAG, BADGE_TAG, SETUP_TAG = "provenance", "colab-badge", "set-up"
 # The output of a cell with this tag embeds other people's data, so it stays out of the edition.
 UNPUBLISHED_TAG = "unpublished"
 _ADDED_BY_PAPERMILL = {"injected-parameters", "papermill-error-cell-tag"}
@@ -34,9 +34,8 @@ def tags(cell: NotebookNode) -> set[str]:
 
 def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
     """The author's code cells."""
-    return [
-        cell for cell in notebook.cells if cell.cell_type == "code" and not tags(cell) & _ADDED_BY_PAPERMILL
-    ]
+    added = {SETUP_TAG, *_ADDED_BY_PAPERMILL}
+    return [cell for cell in notebook.cells if cell.cell_type == "code" and not tags(cell) & added]
 
 
 def code_digest(notebook: NotebookNode) -> str:

@@ -1,4 +1,4 @@
-"""The pages that depend on a run: each chapter as it is shown, and the scorecard."""
+"""The pages that depend on a run: each chapter as it is shown, the scorecard, and what ran on what."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._html import block, escape, table
 from agentmodels.book import _notebooks
 from agentmodels.book._chapters import Chapter
+from agentmodels.book._colab import without_colab
 from agentmodels.book._report import Report
 from agentmodels.book._wording import findings_table, notice, provenance
 
@@ -46,7 +47,7 @@ def page_for(chapter: Chapter, out: Path) -> Page:
 
 
 def for_sphinx(page: Page) -> NotebookNode:
-    notebook = _notebooks.without_papermill(page.notebook)
+    notebook = without_colab(_notebooks.without_papermill(page.notebook))
     _notebooks.set_banner(notebook, page.banner)
     for cell in _notebooks.code_cells(notebook):
         cell.outputs = _joined_streams(cell.outputs)
@@ -79,15 +80,20 @@ def scorecard(pages: Sequence[Page]) -> str:
     parts = [
         f"Claims tested: **{tested}**. Supported: {verdicts['supported']}. "
         f"Contradicted: {verdicts['contradicted']}. Inconclusive: {verdicts['inconclusive']}. "
-        f"Descriptive findings, which have no verdict: {verdicts[None]}."
+        f"Descriptive findings, which have no verdict: {verdicts[None]}.",
+        "The intervals are not widened for the number of claims. If no claim had any effect behind it, about "
+        f"{tested * 0.025:.1f} of these {tested} would still come out supported by luck, and as many "
+        "contradicted. So put little weight on one verdict whose interval only just clears its control.",
     ]
     for page in pages:
         parts += [f"## [{page.chapter.title}](../notebooks/{page.chapter.source.name})", page.banner]
         parts += [findings_table(page.report.findings)] if page.report else []
-    rows = [_what_ran(page.chapter, page.report) for page in pages if page.report]
-    parts += ["## What ran on what", "A run's time leaves out any work that it found in the cache."]
-    parts += [block(table(["Chapter", "Model", "Data", "Run", "Versions"], rows))]
     return "\n\n".join(parts)
+
+
+def what_ran(pages: Sequence[Page]) -> str:
+    rows = [_what_ran(page.chapter, page.report) for page in pages if page.report]
+    return block(table(["Chapter", "Model", "Data", "Run", "Versions"], rows))
 
 
 def _what_ran(chapter: Chapter, report: Report) -> list[str]:

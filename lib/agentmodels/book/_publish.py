@@ -8,9 +8,12 @@ from nbformat.v4 import new_output
 
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import sources_root
+from agentmodels._steps import outdated
 from agentmodels.book import _notebooks
 from agentmodels.book._chapters import Chapter, holding, select
+from agentmodels.book._colab import with_colab
 from agentmodels.book._report import Report
+from agentmodels.book._repository import Repository, repository
 from agentmodels.book._sweep_record import SweepRecord, edition_record, record_in
 from agentmodels.book._wording import notice, provenance
 
@@ -45,6 +48,16 @@ def publish_sweep(out: Path) -> int:
     return len(record.runs)
 
 
+def link() -> Repository | None:
+    """Point each notebook's badge and set-up cell at the repository. Its outputs are kept."""
+    _require_checkout()
+    home = repository()
+    for chapter in select():
+        notebook = with_colab(_notebooks.read(chapter.source), chapter.source.name, home)
+        _notebooks.write(notebook, chapter.source)
+    return home
+
+
 def _require_checkout() -> None:
     if not (sources_root() / "pyproject.toml").exists():
         raise AgentModelsError(
@@ -57,6 +70,7 @@ def _objections(report: Report) -> list[str]:
         "it is a quick run": report.run.profile not in ("standard", "paper"),
         "it used stand-in data": report.run.stand_in_data,
         "its sizes were changed": bool(report.run.changed_sizes),
+        "a library step that it used has changed since": bool(outdated(report.run.steps)),
     }
     return [reason for reason, holds in objections.items() if holds]
 

@@ -5,16 +5,23 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import sources_root, write_text
 from agentmodels.book import _notebooks
 from agentmodels.book._chapters import holding, select
 from agentmodels.book._comparison import comparison
-from agentmodels.book._pages import for_sphinx, page_for, scorecard
+from agentmodels.book._pages import for_sphinx, page_for, scorecard, what_ran
+from agentmodels.book._reference import api_reference, data_sources
+from agentmodels.book._repository import repository
 
-_FINDINGS_SLOT = "<!-- findings -->"
+_GENERATED_SLOT = "<!-- generated -->"
 _OWNER_MARK = ".agentmodels"
 
 
@@ -50,15 +57,34 @@ def render(out: Path, *, strict: bool = False) -> Path:
 
 def _assemble(stage: Path, out: Path) -> None:
     root = sources_root()
-    for name in ("_config.yml", "_toc.yml"):
-        shutil.copyfile(root / name, stage / name)
+    shutil.copyfile(root / "_toc.yml", stage / "_toc.yml")
+    write_text(stage / "_config.yml", yaml.safe_dump(_config()))
     shutil.copytree(root / "book", stage / "book", ignore=shutil.ignore_patterns(".*", "findings"))
     pages = [page_for(chapter, out) for chapter in select()]
     for page in pages:
         _notebooks.write(for_sphinx(page), stage / "notebooks" / page.chapter.source.name)
-    for name, body in [("scorecard", scorecard(pages)), ("comparison", comparison(out, stage / "book"))]:
+    bodies: dict[str, Callable[[], str]] = {
+        "scorecard": partial(scorecard, pages),
+        "comparison": partial(comparison, out, stage / "book"),
+        "runs": partial(what_ran, pages),
+        "manual/sources": data_sources,
+        "manual/api": api_reference,
+    }
+    for name, body in bodies.items():
         path = stage / "book" / f"{name}.md"
-        write_text(path, path.read_text(encoding="utf-8").replace(_FINDINGS_SLOT, body))
+        if _GENERATED_SLOT in (text := path.read_text(encoding="utf-8")):
+            write_text(path, text.replace(_GENERATED_SLOT, body()))
+
+
+def _config() -> dict[str, Any]:
+    """With buttons for Colab and the repository, where there is one that they can point to."""
+    config: dict[str, Any] = yaml.safe_load((sources_root() / "_config.yml").read_text(encoding="utf-8"))
+    config.pop("repository", None)
+    if (home := repository()) and home.on_github:
+        config["repository"] = {"url": home.url, "branch": home.branch}
+        config["launch_buttons"] = {"colab_url": "https://colab.research.google.com"}
+        config.setdefault("html", {})["use_repository_button"] = True
+    return config
 
 
 def _install(built: Path, site: Path) -> None:

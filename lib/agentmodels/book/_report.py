@@ -30,6 +30,7 @@ class Provenance:
     seconds: float
     changed_sizes: dict[str, int] = field(default_factory=dict)
     precision: str = "float32"
+    steps: dict[str, int] | None = None
 
 
 @dataclass(frozen=True)

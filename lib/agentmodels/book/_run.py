@@ -18,6 +18,7 @@ import torch
 from IPython.display import display
 from numpy.typing import ArrayLike
 
+from agentmodels import _steps
 from agentmodels._devices import resolve_device
 from agentmodels._errors import AgentModelsError, unknown
 from agentmodels._files import read_data_file
@@ -250,6 +251,7 @@ class Run:
             seconds=round(time.monotonic() - self._started, 1),
             changed_sizes=self._changed_sizes,
             precision=self._precision,
+            steps=_steps.used(),
         )
         report = Report(run, findings)
         if not os.environ.get(RUNNER_FLAG):
