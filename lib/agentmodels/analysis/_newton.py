@@ -9,11 +9,11 @@ from scipy.linalg import helmert
 
 from agentmodels._errors import AgentModelsError
 
-_MAX_STEPS = 200
+_MAX_STEPS, _SIZE_STEPS = 200, 2
 _LARGEST_EXACT_SYSTEM = 2500
 # The Hessian only sets the direction, and the float64 gradient decides where the steps end. So it may be in
 # float32 up to this condition number, and is kept until some logit has moved this far.
-_FLOAT32_CONDITION, _STALE_LOGITS = 1e6, 0.1
+_FLOAT32_CONDITION, _STALE_LOGITS = 1e6, 0.5
 
 
 def class_basis(classes: int) -> torch.Tensor:
@@ -28,7 +28,7 @@ def class_basis(classes: int) -> torch.Tensor:
 
 
 def solve(x: torch.Tensor, onehot: torch.Tensor, strength: float) -> tuple[torch.Tensor, torch.Tensor]:
-    """Weights [probe, feature, class] and biases [probe, class] for x [probe, row, feature]."""
+    """Weights [probe, class, feature] and biases [probe, class] for x [probe, row, feature]."""
     mean = x.mean(1, keepdim=True)
     x = x - mean
     features, expand = x, None
@@ -38,51 +38,79 @@ def solve(x: torch.Tensor, onehot: torch.Tensor, strength: float) -> tuple[torch
         kept = values > values[:, -1:] * 1e-13
         features = vectors * torch.where(kept, values.sqrt(), 0)[:, None]
         expand = vectors * torch.where(kept, values.rsqrt(), 0)[:, None]
-    theta = _minimise(torch.nn.functional.pad(features, (0, 1), value=1.0), onehot, strength)
-    weight = theta[:, :-1] if expand is None else x.mT @ (expand @ theta[:, :-1])
-    return weight, theta[:, -1] - (mean @ weight)[:, 0]
+    theta = _minimise(torch.nn.functional.pad(features, (0, 1), value=1.0), onehot.T.contiguous(), strength)
+    weight = theta[..., :-1] if expand is None else theta[..., :-1] @ expand.mT @ x
+    return weight, theta[..., -1] - (weight * mean).sum(-1)
 
 
 def _minimise(x: torch.Tensor, onehot: torch.Tensor, strength: float) -> torch.Tensor:
-    basis = class_basis(onehot.shape[1]).to(x.device)
-    penalty = x.new_full((x.shape[2], 1), 1 / strength)
+    """Logits are [probe, class, row], since a softmax over a short last axis is several times slower."""
+    basis = class_basis(len(onehot)).to(x.device)
+    penalty = x.new_full((x.shape[2],), 1 / strength)
     penalty[-1] = 0  # the bias is not penalised
 
     def loss(logits: torch.Tensor, theta: torch.Tensor) -> torch.Tensor:
-        return -(logits.log_softmax(-1) * onehot).sum((1, 2)) + 0.5 * (penalty * theta**2).sum((1, 2))
+        return 0.5 * _dot(penalty * theta, theta) - _dot(logits.log_softmax(1), onehot)
 
-    solved = x.new_zeros(len(x), x.shape[2], basis.shape[1])
+    solved = x.new_zeros(len(x), basis.shape[1], x.shape[2])
     active, theta = torch.arange(len(x), device=x.device), solved.clone()
-    logits, factor, drift = x @ theta @ basis.T, None, 0.0
-    rough = x.float() if x.square().sum((1, 2)).max() * strength < _FLOAT32_CONDITION else x
+    logits, factor, drift = x.new_zeros(len(x), *onehot.shape), None, 0.0
+    level = loss(logits, theta)
+    rough = x.float() if x.flatten(1).norm(dim=1).max() ** 2 * strength < _FLOAT32_CONDITION else x
     for _ in range(_MAX_STEPS):
-        probs, before = logits.softmax(-1), loss(logits, theta)
-        gradient = x.mT @ ((probs - onehot) @ basis) + penalty * theta
+        probs = logits.softmax(1)
+        gradient = (basis.T @ (probs - onehot)) @ x + penalty * theta
         if theta[0].numel() > _LARGEST_EXACT_SYSTEM:
             step = _conjugate_gradient(partial(_hessian_times, x, probs, basis, penalty), gradient)
         else:
             if factor is None or drift > _STALE_LOGITS:
                 factor, drift = _factor(rough, x, probs, basis, penalty), 0.0
             step = _solved_with(factor, gradient)
-        decrement, change = (gradient * step).sum((1, 2)), x @ step @ basis.T
-        done = decrement <= 1e-11 * before + 1e-14
-        size = x.new_ones(len(x), 1, 1)
+        decrement = _dot(gradient, step)
+        done = decrement <= 1e-11 * level + 1e-14
+        if done.all():
+            solved[active] = theta - step
+            return basis @ solved
+        change = basis @ (step @ x.mT)
+        size = torch.where(done, 1, _best_size(logits, change, onehot, theta, step, penalty))
         for _ in range(50):
-            gain = before - loss(logits - size * change, theta - size * step)
-            too_far = ~done & (gain < 1e-4 * size.flatten() * decrement)
-            if not too_far.any():
+            after = loss(logits - size * change, theta - size * step)
+            if not (too_far := ~done & (level - after < 1e-4 * size * decrement)).any():
                 break
             size[too_far] /= 2
-        theta, logits = theta - size * step, logits - size * change
+        theta, logits, level = theta - size * step, logits - size * change, after
         drift += float((size * change).abs().max()) * 2
-        solved[active] = theta
-        if done.all():
-            return solved @ basis.T
         # Copying the rest costs more than carrying a few that are done.
         if done.sum() * 2 >= len(done):
-            x, rough, theta, logits, active = (part[~done] for part in (x, rough, theta, logits, active))
-            factor = None if factor is None else factor[~done]
+            solved[active], left = theta, ~done.flatten()
+            x, rough, theta, logits, level, active = (
+                part[left] for part in (x, rough, theta, logits, level, active)
+            )
+            factor = None if factor is None else factor[left]
     raise AgentModelsError("A probe did not converge. Scale the features, or use a smaller C.")
+
+
+def _dot(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return (a * b).sum((1, 2), keepdim=True)
+
+
+def _best_size(
+    logits: torch.Tensor,
+    change: torch.Tensor,
+    onehot: torch.Tensor,
+    theta: torch.Tensor,
+    step: torch.Tensor,
+    penalty: torch.Tensor,
+) -> torch.Tensor:
+    """Newton's steps fall short on nearly separable classes, and a longer one costs less than another."""
+    size = logits.new_ones(len(logits), 1, 1)
+    for _ in range(_SIZE_STEPS):
+        probs = (logits - size * change).softmax(1)
+        centred = change - (probs * change).sum(1, keepdim=True)
+        slope = _dot(probs - onehot, change) + _dot(penalty * step, theta - size * step)
+        curvature = _dot(probs * centred, centred) + _dot(penalty * step, step)
+        size = (size + slope / curvature.clamp(min=math.ulp(0.0))).clamp(size / 2, size * 2)
+    return size
 
 
 def _factor(
@@ -91,11 +119,11 @@ def _factor(
     """The Hessian's Cholesky factor, from `rough` if its precision allows."""
     count, width, free = len(x), x.shape[2], basis.shape[1]
     # Each row's covariance of the basis under its probabilities, centred first so that it cannot go negative.
-    centred = basis - (probs @ basis)[:, :, None]
+    centred = basis[..., None] - (basis.T @ probs)[:, None]
 
     def block(i: int, j: int) -> torch.Tensor:
-        curvature = (probs * centred[..., i] * centred[..., j]).sum(-1, keepdim=True)
-        return rough.mT @ (curvature.to(rough.dtype) * rough)
+        curvature = (probs * centred[:, :, i] * centred[:, :, j]).sum(1)
+        return rough.mT @ (curvature.to(rough.dtype)[..., None] * rough)
 
     if free == 1:
         hessian = block(0, 0)
@@ -105,39 +133,36 @@ def _factor(
             for j in range(i + 1):
                 hessian[:, i, :, j] = hessian[:, j, :, i] = block(i, j)
         hessian = hessian.view(count, free * width, free * width)
-    hessian.diagonal(dim1=1, dim2=2).mul_(1 + 1e-12).add_(penalty.flatten().repeat(free) + 1e-14)
+    hessian.diagonal(dim1=1, dim2=2).mul_(1 + 1e-12).add_(penalty.repeat(free) + 1e-14)
     factor: torch.Tensor
-    factor, failed = torch.linalg.cholesky_ex(hessian, check_errors=rough.dtype == x.dtype)
+    # It is symmetric, and its transpose is in LAPACK's order already.
+    factor, failed = torch.linalg.cholesky_ex(hessian.mT, check_errors=rough.dtype == x.dtype)
     return _factor(x, x, probs, basis, penalty) if failed.any() else factor
 
 
 def _solved_with(factor: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
-    count, width, free = gradient.shape
-    step: torch.Tensor = gradient.mT.reshape(count, -1, 1).to(factor.dtype)
+    step: torch.Tensor = gradient.reshape(len(gradient), -1, 1).to(factor.dtype)
     step = torch.linalg.solve_triangular(factor, step, upper=False)
     step = torch.linalg.solve_triangular(factor.mT, step, upper=True)
-    return step.to(gradient.dtype).reshape(count, free, width).mT
+    return step.to(gradient.dtype).reshape(gradient.shape)
 
 
 def _hessian_times(
     x: torch.Tensor, probs: torch.Tensor, basis: torch.Tensor, penalty: torch.Tensor, vector: torch.Tensor
 ) -> torch.Tensor:
-    change = probs * (x @ vector @ basis.T)
-    return x.mT @ ((change - probs * change.sum(-1, keepdim=True)) @ basis) + penalty * vector
+    change = probs * (basis @ (vector @ x.mT))
+    return (basis.T @ (change - probs * change.sum(1, keepdim=True))) @ x + penalty * vector
 
 
 def _conjugate_gradient(times: Callable[[torch.Tensor], torch.Tensor], target: torch.Tensor) -> torch.Tensor:
-    def dot(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-        return (a * b).sum((1, 2), keepdim=True)
-
     solution, residual, direction = torch.zeros_like(target), target, target
-    norm = dot(target, target)
+    norm = _dot(target, target)
     enough, tiny = 1e-4 * norm, math.ulp(0.0)
     for _ in range(1000):
         product = times(direction)
-        size = norm / dot(direction, product).clamp(min=tiny)
+        size = norm / _dot(direction, product).clamp(min=tiny)
         solution, residual = solution + size * direction, residual - size * product
-        previous, norm = norm, dot(residual, residual)
+        previous, norm = norm, _dot(residual, residual)
         if (norm <= enough).all():
             break
         direction = residual + norm / previous.clamp(min=tiny) * direction

@@ -85,7 +85,7 @@ def fit_probes(x: ArrayLike, labels: ArrayLike, *, C: float = 1.0, device: str =
             part = np.array(flat[:, start : start + chunk].swapaxes(0, 1), dtype=np.float64, order="C")
             _require_finite(part)
             solved = solve(torch.from_numpy(part).to(target), onehot, C)
-            weights.append(solved[0].mT.cpu().numpy())
+            weights.append(solved[0].cpu().numpy())
             biases.append(solved[1].cpu().numpy())
             bar.update(len(part))
     weight, bias = np.concatenate(weights), np.concatenate(biases)
