@@ -1,5 +1,6 @@
 """The real notebooks: their paper branch at tiny sizes, their exercises, and their published outputs."""
 
+import base64
 import json
 import re
 
@@ -11,6 +12,8 @@ import transformers
 from chapters import TINY, execute
 from released import write_released
 
+from agentmodels._files import sources_root
+from agentmodels._steps import outdated
 from agentmodels.book import _notebooks
 from agentmodels.book._chapters import select
 from agentmodels.book._report import Report
@@ -80,15 +83,30 @@ def test_a_chapter_declares_the_common_parameters(chapter):
     assert {"profile", "model", "device", "seed", "data", "sizes", "force"} <= set(chapter.parameters)
 
 
+def test_the_readme_shows_a_figure_of_the_edition():
+    figure = base64.b64encode((sources_root() / "book" / "static" / "posterior.png").read_bytes()).decode()
+    assert figure in select(["encyclopedia"])[0].source.read_text()
+
+
+def test_the_edition_is_small_enough_to_clone():
+    assert sum(chapter.source.stat().st_size for chapter in select()) < 25e6
+
+
+@chapters
+def test_a_chapter_can_set_itself_up_before_any_other_code(chapter):
+    cells = nbformat.read(chapter.source, 4).cells
+    first = next(index for index, cell in enumerate(cells) if cell.cell_type == "code")
+    assert cells[first].metadata.tags == ["set-up"] and "colab-badge.svg" in cells[first - 1].source
+
+
 @chapters
 def test_published_outputs_are_current_and_clean(chapter):
-    if not chapter.edition_findings.exists():
-        pytest.skip("not published yet")
     notebook = nbformat.read(chapter.source, 4)
     assert notebook.metadata.agentmodels.code_sha256 == _notebooks.code_digest(notebook), (
         "run and publish it again"
     )
-    assert Report.load(chapter.edition_findings).run.profile != "quick"
+    run = Report.load(chapter.edition_findings).run
+    assert run.profile != "quick" and not outdated(run.steps), "run and publish it again"
     for cell in _notebooks.code_cells(notebook):
         figures = [output for output in cell.outputs if "image/png" in output.get("data", {})]
         assert len(figures) <= 1 and all(figure.metadata["image/png"]["alt"] for figure in figures)

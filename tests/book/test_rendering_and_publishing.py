@@ -69,7 +69,8 @@ def test_each_page_says_where_its_results_come_from(book):
     assert "did not finish" in page("notebooks/03_killed").text
     assert "has not been run" in page("notebooks/04_new").text
     card = page("book/scorecard").text
-    assert "Claims tested: 2. Supported: 2." in card
+    assert "Claims tested: 2. Supported: 2." in card and card.count("From the published edition") == 1
+    assert "<i>mine</i>" in page("book/runs").text and "sst (stand-in)" in page("book/runs").text
     assert card.count("An <b>example</b>, not a result: $1 and $2.") == 2 and "77.7%" in card
 
 

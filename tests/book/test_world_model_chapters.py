@@ -29,11 +29,23 @@ def test_streets_hold_pairs_out_and_tell_a_true_map_from_a_poor_one():
 
 
 def test_streets_take_a_city_and_routes_of_ones_own(tmp_path):
-    ring = ["a b N", "b c E", "c d S", "d a W", "b a S", "c e NE", "e f E", "f c SW", "d c N"]
+    ring = [
+        "a b N",
+        "b c E",
+        "c d S",
+        "d a W",
+        "b a S",
+        "c e NE",
+        "e f E",
+        "f g S",
+        "g h W",
+        "h c NW",
+        "d c N",
+    ]
     (tmp_path / "city.txt").write_text("\n".join(ring))
     (tmp_path / "routes.txt").write_text("a c N E end\n\na d E end\n")
     book, found = execute("world_models_streets", city="city.txt", routes="routes.txt")
-    assert book["streets"].intersections == list("abcdef")
+    assert book["streets"].intersections == list("abcdefgh")
     assert book["sampled"]["your"].query("not valid").line.tolist() == [3]
     assert all(finding.published is None for finding in found.values())
 

@@ -67,8 +67,9 @@ WAYS = {
 
 
 def read(kind, path):
-    found = getattr(am.datasets, kind)(path)
-    return dict(found.turns) if kind == "city" else found.to_dict("records")
+    if kind == "city":
+        return dict(am.Streets.from_file(path).turns)
+    return getattr(am.datasets, kind)(path).to_dict("records")
 
 
 @pytest.mark.parametrize("kind", TABLES)

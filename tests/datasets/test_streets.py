@@ -69,7 +69,7 @@ def test_osmnx_graphs_and_their_graphml(tmp_path, projected):
     graph.remove_node(4)
     graph = osmnx.project_graph(graph) if projected else graph
     osmnx.save_graphml(graph, tmp_path / "town.graphml")
-    for streets in (am.Streets.from_graph(graph), am.datasets.city(str(tmp_path / "town.graphml"))):
+    for streets in (am.Streets.from_graph(graph), am.Streets.from_file(tmp_path / "town.graphml")):
         assert streets.turns == TURNS
         first, last = streets.path("1 5 N N end")[[0, -1]]
         assert last - first == pytest.approx([0, 222.4], abs=0.5)
@@ -104,7 +104,9 @@ def test_a_place_is_fetched_through_osmnx(scratch_folder, tmp_path, monkeypatch)
             "doh_url_template": None,
         }.items():
             monkeypatch.setattr(osmnx.settings, name, value)
-        assert am.datasets.city("Nulltown, Nowhere").turns == TURNS
+        assert am.Streets.from_place("Nulltown, Nowhere").turns == TURNS
+        with pytest.raises(am.AgentModelsError, match="Nowhere has too few journeys to split: only 3"):
+            am.datasets.city("Nulltown, Nowhere")
         with pytest.raises(am.AgentModelsError, match="no streets for 'Atlantis'"):
             am.Streets.from_place("Atlantis")
     assert list((tmp_path / "cache" / "openstreetmap").iterdir()) and osmnx.settings.cache_folder == "./cache"

@@ -22,6 +22,7 @@ class Page:
     notebook: NotebookNode
     report: Report | None
     banner: str
+    from_edition: bool = False
 
 
 def page_for(chapter: Chapter, out: Path) -> Page:
@@ -40,15 +41,17 @@ def page_for(chapter: Chapter, out: Path) -> Page:
     if not chapter.edition_findings.exists():
         return Page(chapter, notebook, None, notice("This chapter has not been run.", warning=True))
     report = Report.load(chapter.edition_findings)
-    banner = notice("From the published edition: this chapter was not run for this build.") + provenance(
-        report.run
-    )
-    return Page(chapter, notebook, report, banner)
+    return Page(chapter, notebook, report, provenance(report.run), from_edition=True)
+
+
+def _banner(page: Page) -> str:
+    older = notice("From the published edition: this chapter was not run for this build.")
+    return older * page.from_edition + page.banner
 
 
 def for_sphinx(page: Page) -> NotebookNode:
     notebook = without_colab(_notebooks.without_papermill(page.notebook))
-    _notebooks.set_banner(notebook, page.banner)
+    _notebooks.set_banner(notebook, _banner(page))
     for cell in _notebooks.code_cells(notebook):
         cell.outputs = _joined_streams(cell.outputs)
         for output in cell.outputs:
@@ -85,15 +88,27 @@ def scorecard(pages: Sequence[Page]) -> str:
         f"{tested * 0.025:.1f} of these {tested} would still come out supported by luck, and as many "
         "contradicted. So put little weight on one verdict whose interval only just clears its control.",
     ]
+    if alike := all(page.from_edition for page in pages):
+        parts.append(notice("All from the published edition: no chapter was run for this build."))
     for page in pages:
-        parts += [f"## [{page.chapter.title}](../notebooks/{page.chapter.source.name})", page.banner]
+        parts.append(f"## [{page.chapter.title}](../notebooks/{page.chapter.source.name})")
+        parts.append(page.banner if alike else _banner(page))
         parts += [findings_table(page.report.findings)] if page.report else []
     return "\n\n".join(parts)
 
 
 def what_ran(pages: Sequence[Page]) -> str:
-    rows = [_what_ran(page.chapter, page.report) for page in pages if page.report]
-    return block(table(["Chapter", "Model", "Data", "Run", "Versions"], rows))
+    reports = [(page.chapter, page.report) for page in pages if page.report]
+    titles: dict[str, list[str]] = {}
+    for chapter, report in reports:
+        versions = ", ".join(f"{name} {number}" for name, number in report.run.versions.items())
+        titles.setdefault(versions, []).append(chapter.title)
+    users = [
+        [escape(versions), escape("; ".join(names)) if len(titles) > 1 else "All"]
+        for versions, names in titles.items()
+    ]
+    runs = table(["Chapter", "Model", "Data", "Run"], [_what_ran(*pair) for pair in reports])
+    return block(runs) + block(table(["Versions", "Chapters"], users))
 
 
 def _what_ran(chapter: Chapter, report: Report) -> list[str]:
@@ -108,5 +123,4 @@ def _what_ran(chapter: Chapter, report: Report) -> list[str]:
         escape(run.model or "trained from scratch") + revision,
         "<br>".join(map(escape, data)) or "generated",
         escape(f"{run.profile}, {run.device}, {run.seconds / 60:.1f} min"),
-        f"<small>{escape(', '.join(f'{name} {number}' for name, number in run.versions.items()))}</small>",
     ]

@@ -21,18 +21,32 @@ from agentmodels.worlds._streets import Streets
 _PICKLES, _EXTRACTS = (".pkl", ".pickle"), (".osm", ".osm.bz2", ".osm.gz", ".xml")
 _EDGE_LISTS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".txt", ".edgelist", ".edges")
 _SUFFIXES = (*_PICKLES, ".graphml", *_EXTRACTS, *_EDGE_LISTS)
+_FEWEST_INTERSECTIONS = 8
 _COORDINATES = ("from_lat", "from_lon", "to_lat", "to_lon")
 _ONE_WAY = dict.fromkeys(["yes", "true", "1"], True) | dict.fromkeys(["no", "false", "0"], False)
 
 
 def city(source: str | os.PathLike[str]) -> Streets:
-    """`Streets.from_file` for anything that looks like a path, and `Streets.from_place` for anything else."""
+    """`Streets.from_file` for anything that looks like a path, and `Streets.from_place` for anything else.
+
+    A network that is too small to hold journeys out of is refused.
+    """
     text = str(source)
     is_path = not isinstance(source, str) or text.lower().endswith(
         (*_SUFFIXES, ".pbf", ".gpkg", ".shp", "json")
     )
     is_path = is_path or text.startswith((".", "~", "/")) or os.path.exists(text)  # noqa: PTH110
-    return read_streets(source) if is_path else fetch_streets(text)
+    streets = read_streets(source) if is_path else fetch_streets(text)
+    try:
+        joined = len({place for place, _ in streets.district(_FEWEST_INTERSECTIONS).turns})
+    except AgentModelsError as error:
+        raise AgentModelsError(f"{text}: {error}") from None
+    if joined < _FEWEST_INTERSECTIONS:
+        raise AgentModelsError(
+            f"{text} has too few journeys to split: only {joined} intersections can all reach each other. "
+            f"Give at least {_FEWEST_INTERSECTIONS}."
+        )
+    return streets
 
 
 def routes(path: str | os.PathLike[str]) -> pd.DataFrame:
