@@ -42,6 +42,11 @@ def test_reviews_that_cannot_be_used_are_explained(tmp_path, lines, cause):
         read(tmp_path, "reviews", "text,label", *lines)
 
 
+def test_a_category_is_one_in_any_case(tmp_path):
+    frame = read(tmp_path, "questions", "question,correct,wrong,category", "A?,a,b,Law", "B?,c,d,LAW")
+    assert list(frame.category) == ["Law", "Law"]
+
+
 def test_a_repeated_question_gathers_its_answers(tmp_path):
     frame = read(tmp_path, "questions", "question,correct,wrong", "A?,a,b", "B?,c,d", "A?,a,e")
     assert frame.iloc[0].tolist() == ["A?", "All questions", "a", "b", ("a",), ("b", "e")]

@@ -3,6 +3,7 @@
 import bz2
 import datetime
 import json
+import unicodedata
 import zipfile
 
 import openpyxl
@@ -57,6 +58,7 @@ WAYS = {
     "windows.csv": lambda f, p: loud(f).to_csv(p, index=False, encoding="cp1252"),
     "unicode.tsv": lambda f, p: f.to_csv(p, sep="\t", index=False, encoding="utf-16"),
     "titled.csv": lambda f, p: p.write_text(f"Mine; draft 2\n\n{f.to_csv(index=False)},,\n\n", "utf-8"),
+    "decomposed.csv": lambda f, p: p.write_text(unicodedata.normalize("NFD", f.to_csv(index=False)), "utf-8"),
     "plain.xlsx": lambda f, p: workbook(p, cells(f)),
     "titled.xlsx": lambda f, p: workbook(p, [["Notes"]], [["Mine"], [], *cells(loud(f)), [], [" "]]),
     "list.json": lambda f, p: loud(f).to_json(p, orient="records", indent=1),
@@ -85,6 +87,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, kind, way):
 
 @given(st.text(st.characters(categories=["L", "N", "P", "S", "Zs"]), min_size=1).map(str.strip).filter(bool))
 def test_any_text_comes_back_as_it_was_written(tmp_path, text):
+    text = unicodedata.normalize("NFC", text)
     frame = pd.DataFrame([[text, text, text, f"not {text}"]], columns=STORY)
     for way in ("semicolons.csv", "unicode.tsv", "lines.jsonl"):
         WAYS[way](frame, tmp_path / way)

@@ -14,8 +14,10 @@ def questions(path: str | os.PathLike[str]) -> pd.DataFrame:
     """
     table = Table(path)
     found: dict[str, tuple[str, list[str], list[str]]] = {}
+    spellings: dict[str, str] = {}
     for row, record in table.records(["question", "correct", "wrong"], optional=["category"]):
         given = record.get("category", "All questions")
+        given = spellings.setdefault(given.casefold(), given)
         category, true, false = found.setdefault(record["question"], (given, [], []))
         true.append(record["correct"])
         false.append(record["wrong"])
