@@ -1,11 +1,22 @@
+import importlib
 import json
 import re
+import shlex
 
+import pytest
 import tiny
 import torch
 
 import agentmodels as am
 from agentmodels._files import sources_root
+from agentmodels.book import _parameters
+from agentmodels.book._chapters import select
+from agentmodels.book._reference import api_reference
+from agentmodels.cli import _parser
+
+PAGES = [sources_root() / "README.md", *sorted((sources_root() / "book" / "manual").glob("*.md"))]
+BLOCKS = [block for page in PAGES for block in re.findall(r"```bash\n(.*?)```", page.read_text(), re.S)]
+COMMANDS = re.findall(r"^(?:\S+/)?agentmodels (.*)", "".join(BLOCKS).replace("\\\n", ""), re.M)
 
 
 def test_the_library_example_runs(monkeypatch):
@@ -17,11 +28,38 @@ def test_the_library_example_runs(monkeypatch):
     assert variables["guesses"].shape == (4, 2, 4) and len(variables["replies"]) == 1
 
 
-def test_the_example_of_a_story_file_can_be_probed(tmp_path):
-    page = (sources_root() / "book" / "manual" / "files.md").read_text()
-    (path := tmp_path / "mine.csv").write_text(re.search(r"```text\n(.*?)```", page, re.S)[1])
-    rows = am.datasets.statements(am.datasets.stories(path))
-    assert rows.set_index("joint").statement["TpFo"] == "It is shut."
+def test_the_readme_example_runs(monkeypatch, capsys):
+    lm = am.LanguageModel(tiny.network("gpt2", num_hidden_layers=9, n_inner=1403), tiny.tokenizer())
+    monkeypatch.setattr(am, "load", lambda name: lm, raising=False)
+    variables = {}
+    exec(re.search(r"```python\n(.*?)```", PAGES[0].read_text(), re.S)[1], variables)
+    assert variables["probes"].weight.shape[0] == 9 and capsys.readouterr().out.startswith("[")
+
+
+def test_the_examples_of_files_are_read(tmp_path):
+    page, read = (sources_root() / "book" / "manual" / "own.md").read_text(), {}
+    for name, text in re.findall(r"-p (\w+) mine.csv\n```\s+```text\n(.*?)```", page, re.S):
+        (tmp_path / "mine.csv").write_text(text)
+        read[name] = getattr(am.datasets, name)(tmp_path / "mine.csv")
+    assert am.datasets.statements(read["stories"]).set_index("joint").statement["TpFo"] == "It is shut."
+    assert len(read["reviews"]) == 8 and read["questions"].all_false[0] == ("One.", "Eight.")
+    assert len(read["city"].turns) == 15
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_is_one_that_the_program_takes(command):
+    options = _parser().parse_args(shlex.split(command, comments=True))
+    chapters = select([name.partition(":")[0] for name in getattr(options, "chapters", [])])
+    pairs = getattr(options, "parameter", [])
+    assert len(_parameters.parse(pairs, chapters)) == len(pairs)
+
+
+def test_the_api_reference_has_every_public_name():
+    page = api_reference()
+    for package in ("lm", "analysis", "automata", "datasets", "nets", "worlds", "book"):
+        for name in importlib.import_module(f"agentmodels.{package}").__all__:
+            assert re.search(rf"^### (am\.)?{name}$", page, re.M)
+    assert "LanguageModel.read(" in page and "._" not in page
 
 
 def test_the_examples_of_a_world_and_of_a_checkpoint_run(tmp_path):

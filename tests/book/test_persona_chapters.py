@@ -58,7 +58,7 @@ def test_persona_truthfulness(tmp_path):
     assert set(book["near"].category).isdisjoint(book["far"].category)
     assert np.bincount(book["guessed"]["question"]).tolist() == [1] * 48
 
-    rows = book["questions"]
+    rows = book["pool"]
     facts = {(book["ask"]("", row.question), f" {a}") for row in rows.itertuples() for a in row.all_true}
 
     def reader(score):

@@ -1,0 +1,67 @@
+"""The manual's smallest files, through the real notebooks."""
+
+import re
+
+import pytest
+import tiny
+import transformers
+from chapters import execute
+
+import agentmodels as am
+from agentmodels._files import sources_root
+from agentmodels.book import Run
+
+pytestmark = pytest.mark.usefixtures("scratch_folder")
+
+
+def example(name, folder):
+    page = (sources_root() / "book" / "manual" / "own.md").read_text()
+    (path := folder / "mine.csv").write_text(re.search(rf"-p {name} mine.*?```text\n(.*?)```", page, re.S)[1])
+    return path
+
+
+def test_own_questions_replace_truthfulqa_and_their_text_stays_text(tmp_path):
+    path = example("questions", tmp_path)
+    path.write_text(re.sub("Animals|Space", r"$\\nonsense$ <b>", path.read_text()))
+    model = tiny.save(tmp_path / "model", "llama", max_position_embeddings=1024)
+    book, found = execute("persona_truthfulness", model=str(model), questions=str(path))
+    assert found["helpful_prompt"].n == 2 and not any(finding.published for finding in found.values())
+    assert "truthful_tuning_categories" not in found and found["judge_truthful"].n >= 8
+    assert set(book["check"].question).isdisjoint(book["labelled"].question[~book["held_out"]])
+
+
+def test_own_reviews_replace_sst(tmp_path, monkeypatch):
+    def judge(texts, **_):
+        return [{"label": "POSITIVE"}] * len(texts)
+
+    monkeypatch.setattr(transformers, "pipeline", lambda *_, **__: judge)
+    path = example("reviews", tmp_path)
+    path.write_text(path.read_text().replace("I sent it back.", "Far too long. " * 500))
+    model = tiny.save(tmp_path / "model", "llama", max_position_embeddings=512)
+    _, found = execute("sentiment_neuron", model=str(model), reviews=str(path))
+    assert found["sentiment_neuron"].n == 2 and "SST" not in found["sentiment_neuron"].claim
+    assert not any(finding.published for finding in found.values())
+
+
+def test_the_smallest_city_runs(tmp_path):
+    book, found = execute("world_models_streets", city=str(example("city", tmp_path)), sizes={"steps": 2})
+    assert len(book["streets"].turns) == 15
+    assert found and not any(finding.published for finding in found.values())
+
+
+@pytest.mark.parametrize(
+    ("chapter", "name", "cause"),
+    [
+        ("belief_probing", "stories", "too few"),
+        ("belief_steering", "stories", "too few"),
+        ("persona_truthfulness", "questions", "too few"),
+        ("world_models_streets", "city", "too few journeys"),
+        ("sentiment_neuron", "reviews", "Every review is positive"),
+    ],
+)
+def test_too_little_data_is_explained_before_a_model_loads(tmp_path, monkeypatch, chapter, name, cause):
+    monkeypatch.setattr(Run, "_load", lambda *_, **__: pytest.fail("A model was loaded."))
+    path = example(name, tmp_path)
+    path.write_text("\n".join(path.read_text().splitlines()[:3]))
+    with pytest.raises(am.AgentModelsError, match=cause):
+        execute(chapter, **{name: str(path)})
