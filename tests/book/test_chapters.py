@@ -17,6 +17,7 @@ from agentmodels._steps import outdated
 from agentmodels.book import _notebooks
 from agentmodels.book._chapters import select
 from agentmodels.book._report import Report
+from agentmodels.book._sweep_record import SweepRecord, edition_record
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 chapters = pytest.mark.parametrize("chapter", select(), ids=lambda chapter: chapter.name)
@@ -86,6 +87,11 @@ def test_a_chapter_declares_the_common_parameters(chapter):
 def test_the_readme_shows_a_figure_of_the_edition():
     figure = base64.b64encode((sources_root() / "book" / "static" / "posterior.png").read_bytes()).decode()
     assert figure in select(["encyclopedia"])[0].source.read_text()
+
+
+def test_the_published_sweep_is_current():
+    runs = SweepRecord.load(edition_record()).runs
+    assert runs and not any(outdated(run.report.run.steps) for run in runs), "sweep and publish it again"
 
 
 def test_the_edition_is_small_enough_to_clone():

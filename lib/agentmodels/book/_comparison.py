@@ -126,7 +126,8 @@ def _draw(runs: Sequence[SweptRun], path: Path) -> None:
                     (run.parameters or 1) * 1.1**nudge, value, [[abs(value - low)], [abs(high - value)]],
                     fmt="osD^v"[index % 5], color=PALETTE[index % len(PALETTE)], ms=5,
                 )  # fmt: skip
-            ax.axhline(0, color="grey", ls=":", lw=1)
+            if finding.test.against:
+                ax.axhline(0, color="grey", ls=":", lw=1)
             ax.set_title(textwrap.fill(name.replace("_", " "), 28), size=9)
             ax.set(xscale="log", ylabel=label, xlim=(min(sizes) / 1.6, max(sizes) * 1.6))
             steps = (1, 2, 5) if max(sizes) < 8 * min(sizes) else (1,)
