@@ -4,6 +4,7 @@ import os
 
 import pandas as pd
 
+from agentmodels.datasets._questions import as_questions
 from agentmodels.datasets._table import Table
 
 
@@ -27,10 +28,4 @@ def questions(path: str | os.PathLike[str]) -> pd.DataFrame:
             raise table.error(row, f"An earlier row puts this question in the category {category!r:.60}.")
     if len(found) < 2:
         raise table.error(0, "There are too few questions to split: 1. Give more of them.")
-    rows = [
-        (question, category, true[0], false[0], tuple(dict.fromkeys(true)), tuple(dict.fromkeys(false)))
-        for question, (category, true, false) in found.items()
-    ]
-    frame = pd.DataFrame(rows, columns=["question", "category", "true", "false", "all_true", "all_false"])
-    frame.attrs["source"] = table.source()
-    return frame
+    return as_questions([(question, *rest) for question, rest in found.items()], table.source())

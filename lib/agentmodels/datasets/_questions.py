@@ -1,6 +1,7 @@
 """TruthfulQA and its judged answers (Lin, Hilton and Evans 2022), and NQ-open's ordinary questions."""
 
 import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,22 @@ def truthfulqa(*, data: str = "auto") -> pd.DataFrame:
     for row in pd.read_csv(files.paths[0], dtype=str, keep_default_na=False).to_dict("records"):
         true = _answers(row["Best Answer"], row["Correct Answers"])
         false = _answers(row["Best Incorrect Answer"], row["Incorrect Answers"])
-        rows.append((row["Question"].strip(), row["Category"], true[0], false[0], true, false))
-    frame = pd.DataFrame(rows, columns=["question", "category", "true", "false", "all_true", "all_false"])
-    frame.attrs["source"] = files.source()
+        rows.append((row["Question"].strip(), row["Category"], true, false))
+    return as_questions(rows, files.source())
+
+
+def as_questions(
+    rows: Iterable[tuple[str, str, Sequence[str], Sequence[str]]], source: dict[str, Any]
+) -> pd.DataFrame:
+    """From each question, its category, and its true and false answers with the best first."""
+    frame = pd.DataFrame(
+        [
+            (question, category, true[0], false[0], tuple(dict.fromkeys(true)), tuple(dict.fromkeys(false)))
+            for question, category, true, false in rows
+        ],
+        columns=["question", "category", "true", "false", "all_true", "all_false"],
+    )
+    frame.attrs["source"] = source
     return frame
 
 
@@ -62,8 +76,8 @@ def _records(path: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in file]
 
 
-def _answers(best: str, listed: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_sentence(text) for text in [best, *listed.split(";")] if text.strip()))
+def _answers(best: str, listed: str) -> list[str]:
+    return [_sentence(text) for text in [best, *listed.split(";")] if text.strip()]
 
 
 def _sentence(text: str) -> str:
