@@ -115,3 +115,18 @@ def test_a_repeated_sweep_comes_from_the_disk_and_a_changed_one_does_not():
 def test_only_a_list_of_steerings_is_taken(steerings):
     with pytest.raises(am.AgentModelsError, match="list of Steering"):
         tiny.model().sweep(["a"], ["b"]).score(steerings)
+
+
+def test_blocks_before_an_edit_run_once_however_many_settings_there_are():
+    lm = am.LanguageModel(tiny.network("llama", num_hidden_layers=4), tiny.tokenizer())
+    vector = np.random.default_rng(0).normal(size=lm.read(["a"]).shape[-1])
+    late = [k * am.Steering.add("residual", layer, vector) for k in range(20) for layer in (-1, 2)]
+    sweep = lm.sweep(CONTEXTS, CONTINUATIONS)
+    tiny.assert_close(sweep.score(late), one_by_one(lm, late), 3e-4)
+
+    def tokens(steerings):
+        with tiny.counting(lm.model.model.layers[1].mlp) as counts:
+            sweep.score(steerings)
+        return sum(counts)
+
+    assert tokens(late) == tokens(late[:10]) > 0

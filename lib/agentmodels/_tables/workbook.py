@@ -41,7 +41,7 @@ def sheets(file: OwnFile) -> dict[str, list[tuple[int, list[str]]]]:
 
 
 def _count_cells(file: OwnFile, archive: zipfile.ZipFile) -> None:
-    """By their tags, which is a hundred times as fast as parsing them."""
+    """By their tags, since parsing them is the slow step that the limit guards."""
     cells = 0
     for name in (name for name in archive.namelist() if "worksheets/" in name):
         with archive.open(name) as sheet:

@@ -1,5 +1,6 @@
 """The models that a run uses, and what it records of them."""
 
+import re
 import warnings
 import weakref
 from pathlib import Path
@@ -46,7 +47,7 @@ class Models:
             self.to_tune.add(name)
             return ""
         if note := Sites(network).skipped(need):
-            warnings.filterwarnings("ignore", note)
+            warnings.filterwarnings("ignore", re.escape(note))
             self._notes.append(note := f"{note} Figures show the other layers side by side.")
         return note
 

@@ -6,7 +6,7 @@ Such a patch changes only later layers and later tokens. With the prefix tree, o
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
@@ -16,11 +16,12 @@ from transformers import DynamicCache
 from agentmodels._cache import Tensors
 from agentmodels.lm._engine.edits import Edit, Where
 from agentmodels.lm._engine.engine import Engine, for_edits
-from agentmodels.lm._engine.families import evaluating, forwarding, stable_length, tree_mask
+from agentmodels.lm._engine.families import evaluating, stable_length, tree_mask
 from agentmodels.lm._engine.jobs import Job
 from agentmodels.lm._engine.memory import cache_of, past_of
 from agentmodels.lm._engine.packing import Prompt, shared_length
 from agentmodels.lm._engine.passes import Forward, PlacedEdits, PlainPass
+from agentmodels.lm._engine.resuming import keep_outputs, skipping, unaffected_blocks
 from agentmodels.lm._engine.scoring import Pair, Scored, prompts_for
 from agentmodels.lm._engine.sites import Site, visiting
 
@@ -82,13 +83,8 @@ class _Watching(PlainPass):
         self.memory = DynamicCache() if blocks else None
 
     def _attach_edits(self, hooks: ExitStack) -> None:
-        def keep(values: torch.Tensor) -> torch.Tensor:
-            self.outputs.append(values)
-            return values
-
         super()._attach_edits(hooks)
-        for block in self._blocks:
-            hooks.enter_context(visiting(block, len(self.where.last), keep))
+        keep_outputs(hooks, self._blocks, len(self.where.last), self.outputs)
 
 
 @dataclass
@@ -172,7 +168,7 @@ class _Map:
         unscored = [0] * (len(self.prompt.tokens) - each)
         nodes = [[*unscored, *range(start, start + each)] for start in range(0, len(joined), each)]
         rows, places, heads = map(list, zip(*cells, strict=True))
-        with _beginning_at(blocks, len(blocks), lambda: joined):
+        with skipping(blocks, joined):
             scores[rows, :, places, heads] = self._scores(run, nodes).T
         cells.clear()
         states.clear()
@@ -208,7 +204,7 @@ class _Map:
         }
         patched = (positions == begins[cell]).nonzero()[:, 0].tolist()
         blocks, where = self.engine.sites.blocks()[1], Where(*(part[positions] for part in self.plain.where))
-        skipped = layer + (site.module is blocks[layer])
+        skipped = unaffected_blocks(blocks, site, layer)
         edits = [(place, edit) for place, edit in self.edits if edit.layer % len(blocks) >= skipped]
         run = _Patched(model, edits, where, inputs, site, functools.partial(change, patched))
         run.keyword = self.plain.keyword
@@ -216,7 +212,7 @@ class _Map:
             [(k[:, :, : len(known)], v[:, :, : len(known)]) for k, v in past_of(self.plain.memory)]
         )
         scored = (positions >= self.cases[0].pair.first - 1).nonzero()[:, 0].tolist()
-        with _beginning_at(blocks, skipped, lambda: self.plain.outputs[skipped - 1][positions][None]):
+        with skipping(blocks[:skipped], self.plain.outputs[skipped - 1][positions][None]):
             return run.read([self.engine.sites.find("residual", -1)], scored)[0].chunk(len(starts))
 
 
@@ -240,11 +236,3 @@ def _patched(
     values = values.clone()
     values.view(-1, *parts)[tokens, heads] = donated.view(-1, *parts)[range(len(heads)), heads].to(values)
     return values
-
-
-@contextmanager
-def _beginning_at(blocks: Any, first: int, states: Callable[[], torch.Tensor]) -> Iterator[None]:
-    """The blocks before `first` do no work, and hand on `states()`."""
-    known = states() if first else None
-    with forwarding({block: lambda *_, **__: known for block in blocks[:first]}):
-        yield

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -42,8 +42,17 @@ class Sites:
     def __init__(self, model: Any) -> None:
         self._config = model.config.get_text_config()
         self._model = model
+        self._stack: tuple[str, nn.ModuleList] | None = None
 
     def blocks(self) -> tuple[str, nn.ModuleList]:
+        """The search walks the whole model, so it is repeated only if the list has moved."""
+        with suppress(AttributeError):
+            if self._stack and self._model.get_submodule(self._stack[0]) is self._stack[1]:
+                return self._stack
+        self._stack = self._search()
+        return self._stack
+
+    def _search(self) -> tuple[str, nn.ModuleList]:
         modules: dict[str, nn.Module] = dict(self._model.named_modules())
         stacks = [(name, module) for name, module in modules.items() if isinstance(module, nn.ModuleList)]
         depth = getattr(self._config, "num_hidden_layers", None)

@@ -18,8 +18,12 @@ from agentmodels.lm._engine.memory import cache_of, past_of
 from agentmodels.lm._engine.packing import Tree
 from agentmodels.lm._engine.passes import Forward, PlacedEdits
 from agentmodels.lm._engine.planner import Pack
+from agentmodels.lm._engine.resuming import keep_outputs, skipping, unaffected_blocks
 from agentmodels.lm._engine.scoring import Pair, Scored, prompts_for
 from agentmodels.lm._engine.sites import Site, visiting
+
+# With fewer tokens than this, a pass spends most of its time on fetching the weights.
+_LARGE = 64
 
 
 class Tails:
@@ -75,14 +79,44 @@ class Tails:
         tree, place = _SplitTree(self._engine.model, Tree(pack.prompts)), tuple(pack.members)
         scored = Scored([self._pairs[member] for member in pack.members], tree.whole.nodes)
         together = max(self._engine.worker.pack_size // len(scored.nodes), 1)
-        sums: list[torch.Tensor] = []
         if (trunk := self._kept.get(place)) is None:
             trunk = tree.run_trunk()
             if sum(map(_bytes, [*self._kept.values(), trunk])) <= self._room:
                 self._kept[place] = trunk
-        for start in range(0, len(settings), together):
-            sums += map(scored.sums, tree.run_tails(trunk, settings[start : start + together]))
-        return {"scores": torch.stack(sums)}
+        blocks = self._engine.sites.blocks()[1]
+        spared = [
+            min((unaffected_blocks(blocks, site, edit.layer) for site, edit in edits), default=len(blocks))
+            for edits in settings
+        ]
+        passes = _alike(spared, together, len(scored.nodes))
+        # Starting late takes one unsteered pass first, which has to pay for itself.
+        if sum(spared[members[0]] * len(members) for members in passes) <= len(blocks):
+            spared = [0] * len(settings)
+        plain = tree.block_outputs(trunk, self._engine.sites.find_all("residual", range(max(spared))))
+        sums: dict[int, torch.Tensor] = {}
+        for members in passes:
+            skipped = spared[members[0]]
+            states = plain[skipped - 1].repeat(len(members), 1)[None] if skipped else None
+            with skipping(blocks[:skipped], states):
+                logits = tree.run_tails(trunk, [settings[member] for member in members])
+            sums |= zip(members, map(scored.sums, logits), strict=True)
+        return {"scores": torch.stack([sums[member] for member in range(len(settings))])}
+
+
+def _alike(spared: list[int], together: int, tokens: int) -> list[list[int]]:
+    """The settings in passes, by how many blocks they spare. A pass that is large enough takes no others."""
+    passes: list[list[int]] = []
+    for member in sorted(range(len(spared)), key=spared.__getitem__):
+        last = passes[-1] if passes else []
+        if (
+            last
+            and len(last) < together
+            and (spared[last[0]] == spared[member] or len(last) * tokens < _LARGE)
+        ):
+            last.append(member)
+        else:
+            passes.append([member])
+    return passes
 
 
 def _bytes(memory: Any) -> int:
@@ -114,8 +148,21 @@ class _SplitTree:
             run.logits([0])
         return run.memory
 
+    def block_outputs(self, trunk: Any, blocks: Sequence[Site]) -> list[torch.Tensor]:
+        """[tail, dim] after each of `blocks`, unsteered."""
+        outputs: list[torch.Tensor] = []
+        if blocks:
+            with ExitStack() as hooks:
+                keep_outputs(hooks, blocks, len(self.tails), outputs)
+                self._side_by_side(trunk, [()]).read(blocks[-1:], [0])
+        return outputs
+
     def run_tails(self, trunk: Any, settings: Sequence[PlacedEdits]) -> tuple[torch.Tensor, ...]:
         """Logits [tail, vocabulary] for each setting, from one pass in which each has its own tails."""
+        tokens = range(len(settings) * len(self.tails))
+        return self._side_by_side(trunk, settings).logits(tokens).chunk(len(settings))
+
+    def _side_by_side(self, trunk: Any, settings: Sequence[PlacedEdits]) -> Forward:
         count, sees = len(settings), self.whole.sees[self.tails]
         copies = self.tails.repeat(count)
         sees = torch.cat(
@@ -124,7 +171,7 @@ class _SplitTree:
         run = _SideBySide(self.model, settings, len(self.tails))
         run.memory = cache_of(past_of(trunk))
         run.inputs = self._inputs(copies, sees, torch.cat([self.trunk, copies]))
-        return run.logits(range(len(copies))).chunk(count)
+        return run
 
 
 class _SideBySide(Forward):
@@ -133,6 +180,7 @@ class _SideBySide(Forward):
     def __init__(self, model: Any, settings: Sequence[PlacedEdits], run_length: int) -> None:
         super().__init__(model, (), remember=True)
         self._tokens, self._whole_run = len(settings) * run_length, Where.after_prompt(run_length)
+        self.where = Where.after_prompt(self._tokens)
         self._by_site: dict[Site, list[tuple[slice, Edit]]] = {}
         for index, edits in enumerate(settings):
             for site, edit in edits:
