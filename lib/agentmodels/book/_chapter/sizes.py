@@ -10,7 +10,7 @@ from agentmodels.book._chapter.settings import PROFILES
 from agentmodels.book._chapters import select
 
 # For each chapter, the sizes that a release had and the present design does not need.
-RETIRED: dict[str, tuple[str, ...]] = {}
+RETIRED: dict[str, tuple[str, ...]] = {"belief_steering": ("control_stories",)}
 
 
 class Sizes:
