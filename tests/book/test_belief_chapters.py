@@ -1,9 +1,11 @@
-"""The chapters on states and beliefs must find what is planted, and nothing in random weights."""
+"""The chapters on beliefs must find what is planted, and nothing in random weights."""
 
+import re
+import zlib
 from copy import copy
 from functools import partial
-from itertools import product
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from chapters import execute
 from planting import replay, supported
 
 import agentmodels as am
+from agentmodels.analysis._wording import is_claim
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapters import select
 
@@ -29,6 +32,10 @@ def both_versions(count, **options):
     return pd.concat([generate(condition="true_belief"), generate(condition="false_belief")])
 
 
+def bag(text):
+    return tuple(sorted(text.split()))
+
+
 def with_labels(x, rows):
     """Activations [text, layer, head, dim], of which one head now spells out the labels."""
     x = x.copy()
@@ -37,75 +44,23 @@ def with_labels(x, rows):
     return x
 
 
-def test_entity_states(tmp_path, model):
-    book, found = execute("entity_states", t5=str(tiny.save_t5(tmp_path / "t5")), model=model)
-    assert found["next_instruction_loss"].verdict == "supported"
-    assert {found[name].verdict for name in ("beakers_non_trivial", "splice")} == {"inconclusive"}
-    assert found["beakers_non_trivial"].controls["nothing changed"] == 0
+def test_belief_probing(model, capsys):
+    sizes = {"stories": 48, "generated_stories": 32}
+    book, found = execute("belief_probing", model=model, sizes=sizes, story="Al naps.", statement="<b>Up.")
+    assert re.search("thinks that the .*“<b>Up.”.*no better than a guess", capsys.readouterr().out, re.S)
+    claims = {id for id, finding in found.items() if is_claim(finding)}
+    assert len(claims) == 6 and not claims & supported(found)
+    assert len(found["protagonist_probe"].tests) == 4
 
-    def spelled(states):
-        return np.array(
-            [
-                [[held[i : i + 1] == c for i in range(4) for c in "roygpb"] for held in state]
-                for state in states
-            ]
-        )
+    heads = with_labels(book["heads"], book["main"])
+    gained = replay("belief_probing", book, "heads_untrained = ", "def two_bags", heads=heads)
+    places = {name: with_labels(book["x_places"][name], rows) for name, rows in book["places"].items()}
+    assert gained | replay("belief_probing", book, "on_balanced = ", x_places=places) == claims
 
-    current, stale = ({k: spelled(v[when]) for k, v in book["cases"].items()} for when in ("now", "start"))
-    assert book["hits"](current)[book["hard"]].mean() > 0.8 and book["hits"](stale)[book["hard"]].mean() < 0.2
-
-    # Both nulls give way to a network that encodes the beakers, and that heeds only the right splice.
-    cases, trials = pd.concat(book["cases"].values()), [trial for _, trial in book["trials"].iterrows()]
-    states = dict(zip(cases.context, cases.now, strict=True))
-
-    def read(texts, _):
-        return spelled([states.get(text, [""] * 7) for text in texts])
-
-    def generate(texts, splices=None, **_):
-        return [
-            min(
-                trial.legal & trial.legal_too
-                if splice == trial["the splice"]
-                else trial.legal - trial.legal_too
-            )
-            for trial, splice in zip(trials, splices or [None] * len(texts), strict=True)
-        ]
-
-    tracker = SimpleNamespace(read=read, generate=generate)
-    gained = replay("entity_states", book, "def snapshots", "def legal_in", tuned=tracker)
-    assert gained == {"beakers_non_trivial", "splice"}
-
-    # Amount and colour, coded apart as a description gives them, are enough to rebuild a full beaker.
-    def apart(states):
-        return np.array(
-            [
-                [[len(held) == n for n in range(5)] + [held[:1] == c for c in "roygpb"] for held in state]
-                for state in states
-            ]
-        )
-
-    pure = np.array([len(set(held)) == 1 and len(held) == 4 for held in book["now"]["test"]])
-    assert book["hits"]({k: apart(v.now) for k, v in book["cases"].items()})[pure].mean() > 0.9
-
-    values = np.array(["true", "false", "unknown"])
-    known = {
-        k: (v.to_numpy(str)[..., None] == values).reshape(len(v), 1, -1) for k, v in book["truth"].items()
-    }
-    assert book["fact_hits"]({k: v.repeat(6, 1) for k, v in known.items()}).mean() > 0.8
-
-    for (_, trial), forbidden in zip(book["once"].iterrows(), book["forbidden"], strict=True):
-        assert forbidden in trial.legal - trial.legal_too
-        first, second = (text.split()[-2] for text in (trial.text, trial.donor))
-        spliced, random = (trial[name][1].split()[1] for name in ("the splice", "a random place"))
-        assert first != spliced == second and random not in (first, second)
-
-
-def test_belief_probing(model):
-    book, found = execute("belief_probing", model=model, sizes={"stories": 48})
-    nulls, main = {f"{label}_probe" for label in book["LABELS"]}, book["main"]
-    assert not nulls & supported(found)
-    heads = {main: with_labels(book["heads"][main], book["tasks"][main])}
-    assert replay("belief_probing", book, "def judge", heads=heads) == nulls
+    # Before the answer, a text is the same whichever answer follows, and only the order of names differs.
+    before = book["places"]["before"]
+    assert before.text.is_unique and not before.text.str.endswith(".").any()
+    assert (before.groupby("pair").text.agg(lambda texts: len({*map(bag, texts)})) == 1).all()
 
     rows, rng = book["labelled"](both_versions(200), 200), np.random.default_rng(0)
     assert rows.groupby("pair").split.nunique().max() == 1
@@ -122,103 +77,165 @@ def test_belief_probing(model):
 
     # Two bags see through the kind of leak that one cannot, and find none where there is none.
     leaky = rows.assign(story=rows.story + " " + rows.condition, statement=rows.oracle.astype(str))
-    assert (book["two_bags"](leaky, "joint") == rows.joint).all()
-    assert (book["two_bags"](leaky, "protagonist") == believed).all()
-    assert (book["two_bags"](rows, "protagonist") == believed).mean() == pytest.approx(0.5, abs=0.06)
+    assert (book["two_bags"](leaky) == rows.joint).all()
+    assert book["joint_readers"](leaky, x)[1]["two bags combined"].all()
+    assert book["joint_readers"](rows, x)[1]["two bags combined"].mean() == pytest.approx(0.5, abs=0.06)
 
 
-def plant_answers(lm, rows, steerings, *, right_if_aware):
-    """A copy of `lm` that gets false beliefs right under `steerings`, and otherwise reports the facts."""
-    stories = rows.story[rows.condition == "true_belief"].tolist()
+def test_a_story_needs_its_statement():
+    with pytest.raises(am.AgentModelsError, match="both a story and a statement"):
+        execute("belief_probing", story="Al naps.")
 
-    def sweep(contexts, _):
-        aware = np.array([any(story in context for story in stories) for context in contexts[::2]])
 
-        def score(tried):
-            right = np.array([~aware | right_if_aware if each in steerings else aware for each in tried])
-            return np.log(np.where(right[..., None], [0.9, 0.1], [0.1, 0.9])).reshape(len(tried), -1)
+def answering(book, effect, heed=1.0):
+    """A model that heeds the ending by `heed`, and to whose log-odds a steering adds `effect`."""
+    rows = pd.concat([*book["main"].values(), book["balanced"]])
+    aware_stories, fluent = tuple(rows.story[rows.condition == "true_belief"]), " a b c d e f g"
+
+    def sweep(contexts, _, keep_bytes):
+        def odds(steering, text):
+            aware = 1 if text.startswith(aware_stories) else -1
+            taste = zlib.crc32(text[:70].encode()) % 401 / 100 - 2
+            wobble = 1 + zlib.crc32(text.encode()) % 10 / 100
+            return (heed * aware + taste + effect(steering, text, aware)) * wobble
+
+        def score(steerings):
+            new = np.array([[odds(each, text) for text in contexts[::2]] for each in steerings])
+            return -np.logaddexp(0, np.stack([-new, new], -1)).reshape(len(steerings), -1)
 
         return SimpleNamespace(score=score)
 
-    planted = copy(lm)
-    planted.sweep = sweep
+    planted = copy(book["lm"])
+    planted.sweep, planted.generate = sweep, lambda prompts, **_: [fluent] * len(prompts)
+    planted.score = lambda _, texts: np.array([-1.0 if text == fluent else -50 for text in texts])
     return planted
 
 
-def steering_findings_with_planted_effects(book):
-    again = partial(replay, "belief_steering", book)
-    stories, held_out, unsteered = pd.concat(book["tasks"].values()), book["held_out"], {am.Steering()}
-
-    def along(directions, *grid):
-        return {direction.steering(*setting) for direction in directions for setting in product(*grid)}
-
-    lm = plant_answers(book["lm"], stories, unsteered, right_if_aware=True)
-    gained = again("class Exam", 'f"behaviour{', lm=lm)
-    directions = [direction for found in book["directions"].values() for direction in found.values()]
-    lm = plant_answers(lm, stories, along(directions, book["HEADS"], book["STRENGTHS"]), right_if_aware=True)
-    gained |= again("class Exam", "tpfo_transfer", lm=lm)
-
-    plain, labels = book["small"].read, am.datasets.statements(held_out)
-
-    def read(texts, site):
-        return with_labels(
-            plain(texts, site), labels.set_index(labels.story + " " + labels.statement).loc[texts]
-        )
-
-    small = plant_answers(book["small"], held_out, unsteered, right_if_aware=True)
-    small.read = read
-    gained |= again('"small_behaviour"', "def best_head_hits", small=small)
-    steerings = along(book["small_directions"].values(), [4], [5])
-    small = plant_answers(book["small"], held_out, steerings, right_if_aware=False)
-    return gained | again('"small_behaviour"', 'f"small_{slug', small=small)
+def added(steering):
+    return sum(edit.strength * np.asarray(edit.values) for edit in steering._edits)
 
 
-def test_belief_steering(model):
-    # Sixteen test stories or more for every finding, so that each could be supported.
-    sizes = {"stories": 40, "other_stories": 40, "small_held_out": 80}
-    book, found = execute("belief_steering", model=model, sizes=sizes)
-    assert not supported(found)
-    assert steering_findings_with_planted_effects(book) == set(found)
+@pytest.fixture(scope="module")
+def steering_chapter(tmp_path_factory):
+    """With sixteen test stories or more for each claim, so that it could be supported."""
+    folder = tmp_path_factory.mktemp("steering")
+    model = tiny.save(folder / "model", "llama", max_position_embeddings=1024)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("AGENTMODELS_CACHE", str(folder / "cache"))
+        sizes = {"stories": 80, "generated_stories": 16, "parsed_stories": 16}
+        return execute("belief_steering", model=str(model), sizes=sizes)
 
-    splits = pd.concat(book["tasks"].values()).groupby("pair").split.nunique()
-    assert splits.max() == 1 and not set(book["held_out"].story) & set(book["rest"].story)
 
-    # Plant a direction that says "rice", on stories in which rice is what the protagonist last saw.
-    rows, small = both_versions(160, few_words=True), book["small"]
-    rows = rows[rows.story.str.contains(r"fills the \w+ with rice")]
-    rice = small.model.lm_head.weight[small.tokenizer.convert_tokens_to_ids("rice")]
-    vectors = np.zeros((3, 4, 16))
-    vectors[2] = (rice @ small.model.model.layers[2].self_attn.o_proj.weight).detach().reshape(4, 16)
-    planted = book["Direction"](vectors, np.linalg.norm(vectors, axis=-1), small.layers("heads"))
-    exam = book["Exam"](small, book["completion"], rows)
-    book["size"].random_directions = 16
-    result, random = book["trial"](exam, {"rice": (planted, 4, 100)})["rice"]
-    assert (book["unaware"](result) == 1).all() and book["unaware"](random).mean() < 0.8
+def gained_with(book, lm, last):
+    return replay(
+        "belief_steering",
+        book,
+        "class Exam",
+        last,
+        lm=lm,
+        patch_map=lambda *_: np.zeros((2, len(book["PLACES"]))),
+    )
 
-    real, twin = (planted.steering(3, 2, draw)._edits for draw in (None, 0))
-    for one, other in zip(real, twin, strict=True):
-        assert (one.layer, one.head, one.strength) == (other.layer, other.head, other.strength)
-        assert np.linalg.norm(one.values) == pytest.approx(np.linalg.norm(other.values)) and one != other
 
-    def outcome(tb, fb):
-        return pd.DataFrame({"TB": np.arange(60) < tb, "FB": np.arange(60) < fb}).astype(float)
+def test_random_weights_earn_no_claim_about_steering(steering_chapter):
+    book, found = steering_chapter
+    claims = {id for id, finding in found.items() if is_claim(finding)}
+    assert len(claims) == 6 and not claims & supported(found)
+    assert found["awareness_steering"].state == "not testable here"
+    assert sum(rows.pair.nunique() for rows in book["main"].values()) == 80
 
-    plain = outcome(55, 10)
-    assert [book["reading"](outcome(*counts), plain) for counts in [(55, 40), (20, 45), (54, 11)]] == [
-        "a net gain",
-        "FB gain, paid for in TB",
-        "no clear change in FB",
+
+def test_a_direction_is_credited_only_with_what_others_do_not_do(steering_chapter):
+    book, _ = steering_chapter
+
+    def along(steering):
+        layers = [edit.layer for edit in steering._edits]
+        direction = book["direction"][layers[0]] if layers else 0
+        return (layers and added(steering) @ direction / (direction @ direction) / 4) or 0
+
+    def gained(effect):
+        return gained_with(book, answering(book, effect), '"belief_not_reality"')
+
+    steers = {"awareness_steering", "balanced_steering"}
+    on_beliefs = gained(lambda steering, text, _: along(steering) * ("In reality" not in text))
+    assert on_beliefs >= steers | {"ending_effect", "belief_not_reality"}
+    on_anything = gained(lambda steering, *_: along(steering))
+    assert on_anything >= steers and "belief_not_reality" not in on_anything
+    by_any_push = gained(lambda steering, *_: bool(steering._edits))
+    assert "ending_effect" in by_any_push and not by_any_push & steers
+
+
+def test_mending_a_bias_is_not_better_reasoning(steering_chapter):
+    book, _ = steering_chapter
+    real = {steering for heads in book["heads"].values() for steering in heads.options().values()}
+
+    def gained(effect):
+        return gained_with(book, answering(book, effect), '"reasoning_gain"')
+
+    assert "reasoning_gain" in gained(lambda steering, _, aware: 3 * aware * (steering in real))
+    assert "reasoning_gain" not in gained(lambda steering, *_: 3 * (steering not in real))
+
+
+def test_the_steering_chapters_parts(steering_chapter):
+    book, _ = steering_chapter
+    result, story = (
+        book["Result"],
+        partial(SimpleNamespace, story="S.", question="Q?", condition="false_belief"),
+    )
+    assert book["own_words"](
+        story(correct="Al believes it is shut tight.", wrong="Al believes it is open.")
+    ) == [("S. Al believes it is", " open", " shut tight")]
+    assert book["own_words"](story(correct="the box", wrong="the box lid")) == [
+        ("S. Q? Answer: the", " box lid", " box")
     ]
+    assert book["about_reality"](
+        story(correct="Al believes that it is up", wrong="Al believes that it is in")
+    ) == [("S. In reality, it is", " in", " up")]
+    assert not result(np.zeros((3, 2))).right.any()
 
     # Gibberish is not chosen, however well it scores.
-    swept = pd.DataFrame(
-        {"direction": "d", "heads": 4, "strength": [5, 10, 20], "answers": [True, True, False]}
-    )
-    swept["result"] = [outcome(60, fb) for fb in (10, 20, 60)]
-    assert book["choose"](swept, lambda result: result.FB) == {"d": (4, 10)}
+    results = [
+        result(np.full((1, 2), odds), surprise) for odds, surprise in [(0, 2), (1, 2), (2, 4), (9, 4.1)]
+    ]
+    exam = SimpleNamespace(results=lambda _: results)
+    assert book["choose"](exam, [dict.fromkeys("abc")], lambda found: found.odds) == ["b"]
 
-    small.model.lm_head.weight.data.zero_()
-    assert not book["Exam"](small, book["completion"], rows).results([am.Steering()])[0].Both.any()
+    twins = book["random_like"](book["direction"])
+    np.testing.assert_allclose(
+        *(np.linalg.norm(v, axis=-1) for v in (twins[0], book["direction"])), rtol=1e-5
+    )
+
+    # The last layer's last token is all that an answer of one token depends on.
+    aware, unaware = (story(story=text, correct="Al will a", wrong="Al will b") for text in ("S T.", "T S."))
+    with mock.patch.dict(book, PLACES=[-1], own_words=lambda row: [(f"{row.story} Al will ", "a", "b")]):
+        patched = book["patch_map"](aware, unaware)[-1, -1]
+    assert patched == pytest.approx(
+        np.subtract(*book["lm"].score(["S T. Al will "] * 2, ["a", "b"])), abs=1e-4
+    )
+
+    rows = book["short_stories"](np.random.default_rng(0))
+    combination = rows.story.str.extract(r"(\w+ stores \w+)")[0]
+    assert (
+        rows.held_out.mean() == pytest.approx(1 / 3)
+        and (rows.held_out.groupby(combination).nunique() == 1).all()
+    )
+
+
+@pytest.mark.parametrize(("by_chance", "repaired"), [(0.2, True), (0.9, False)])
+def test_a_small_networks_repair_has_to_beat_random_ones(steering_chapter, by_chance, repaired):
+    book, _ = steering_chapter
+
+    def getting(fb):
+        return book["Result"](np.stack([np.ones(50), np.arange(50) - 50 * fb + 0.5], 1))
+
+    def study(seed):
+        shares = dict.fromkeys(book["studies"][0], 0.1) | {"+ unaware": 0.8, book["RANDOM"]: by_chance}
+        return {name: getting(share + seed / 100) for name, share in shares.items()}
+
+    studies = [*map(study, range(8))]
+    gained = replay("belief_steering", book, "def repair", '"small_bias"', studies=studies)
+    assert gained == {"small_bias"} | ({"small_unaware_steering"} if repaired else set())
 
 
 @pytest.mark.parametrize("chapter", ["belief_probing", "belief_steering"])
@@ -228,7 +245,8 @@ def test_a_users_stories_replace_bigtom(tmp_path, model, chapter, in_pairs):
     rows = rows.assign(pair="<b>" + rows.pair.astype(str)) if in_pairs else rows.drop(columns="pair")
     rows.to_csv(path := tmp_path / "mine.csv", sep=";")
     book, found = execute(chapter, model=model, stories=str(path))
-    assert list(book["tasks"]) == ["your stories"] and not any(f.published for f in found.values())
+    assert "behaviour_forward_action" not in found and "oracle_probe_stated" not in found
+    assert not any(f.published for f in found.values())
     assert bool(book["run"]._provenance().notes) != in_pairs
 
 
@@ -239,17 +257,8 @@ def test_too_few_stories_are_explained_before_any_model_loads(tmp_path, chapter)
         execute(chapter, model="no/such-model", stories=str(path))
 
 
-def test_the_published_small_transformer_is_a_known_answer():
+def test_the_published_small_transformers_have_something_to_repair():
     (chapter,) = select(["belief_steering"])
     found = {finding.id: finding for finding in Report.load(chapter.edition_findings).findings}
-    assert found["small_behaviour"].value >= 0.9 and found["tpfo_steering"].n >= 60
-
-
-def test_a_users_episodes_replace_scone(tmp_path, model):
-    am.datasets.alchemy(data="builtin")
-    lines = (tmp_path / "cache" / "builtin" / "alchemy" / "test.tsv").read_text().splitlines()
-    (path := tmp_path / "mine.tsv").write_text("\n".join(lines[:3]))
-    book, found = execute(
-        "entity_states", t5=str(tiny.save_t5(tmp_path / "t5")), model=model, episodes=str(path)
-    )
-    assert [len(rows) for rows in book["cases"].values()] == [1, 1, 1] and not found["beakers_all"].published
+    assert found["small_bias"].n == 8 and found["small_bias"].controls["FB"] < 0.5
+    assert found["small_unaware_steering"].controls["the best constant"] > 0.5
