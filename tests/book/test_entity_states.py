@@ -1,0 +1,109 @@
+"""The chapter on entity states must find what is planted, and nothing in random weights."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+from chapters import execute
+from planting import replay
+
+import agentmodels as am
+
+pytestmark = pytest.mark.usefixtures("scratch_folder")
+
+
+@pytest.fixture
+def model(tmp_path):
+    return str(tiny.save(tmp_path / "model", "llama", max_position_embeddings=1024))
+
+
+def test_entity_states(tmp_path, model):
+    book, found = execute("entity_states", t5=str(tiny.save_t5(tmp_path / "t5")), model=model)
+    assert found["next_instruction_loss"].verdict == "supported"
+    assert {found[name].verdict for name in ("beakers_non_trivial", "splice")} == {"inconclusive"}
+    assert all(found[name].blocked_by for name in ("splice", "small_splice", "small_tracking"))
+    assert found["beakers_non_trivial"].controls["nothing changed"] == 0
+
+    def spelled(states):
+        return np.array(
+            [
+                [[held[i : i + 1] == c for i in range(4) for c in "roygpb"] for held in state]
+                for state in states
+            ]
+        )
+
+    current, stale = ({k: spelled(v[when]) for k, v in book["cases"].items()} for when in ("now", "start"))
+    assert book["hits"](current)[book["hard"]].mean() > 0.8 and book["hits"](stale)[book["hard"]].mean() < 0.2
+
+    # Both nulls give way to a network that encodes the beakers, and that heeds only the right splice.
+    cases = pd.concat(book["cases"].values())
+    states = dict(zip(cases.context, cases.now, strict=True))
+
+    def read(texts, _):
+        return spelled([states.get(text, [""] * 7) for text in texts])
+
+    def generate(texts, splices, **_):
+        written = []
+        for case, splice in zip(book["repeated"], splices or [("", "")] * len(texts), strict=True):
+            first, second = case["legal"]
+            heeded = book["ORDINALS"][case["places"][1]] in splice[1]
+            written.append(book["INSTRUCTIONS"][np.argmax(first & (second == heeded))])
+        return written
+
+    tracker = SimpleNamespace(read=read, generate=generate)
+    assert replay("entity_states", book, "def snapshots", "t5_obeys =", tuned=tracker) == {
+        "beakers_non_trivial",
+        "splice",
+    }
+
+    # Amount and colour, coded apart as a description gives them, are enough to rebuild a full beaker.
+    def apart(states):
+        return np.array(
+            [
+                [[len(held) == n for n in range(5)] + [held[:1] == c for c in "roygpb"] for held in state]
+                for state in states
+            ]
+        )
+
+    pure = np.array([len(set(held)) == 1 and len(held) == 4 for held in book["now"]["test"]])
+    assert book["hits"]({k: apart(v.now) for k, v in book["cases"].items()})[pure].mean() > 0.9
+
+    values = np.array(["true", "false", "unknown"])
+    known = {
+        k: (v.to_numpy(str)[..., None] == values).reshape(len(v), 1, -1) for k, v in book["truth"].items()
+    }
+    assert book["fact_hits"]({k: v.repeat(6, 1) for k, v in known.items()}).mean() > 0.8
+
+    for case, forbidden in zip(book["trials"], book["forbidden"], strict=True):
+        assert [legal[book["INSTRUCTIONS"].index(forbidden)] for legal in case["legal"]] == [True, False]
+        first, second = (drain.split()[-2] for drain in case["drains"])
+        spliced, random = (
+            book["t5_inputs"]([case], name)["splices"][0][1].split()[1]
+            for name in ("the splice", "a random place")
+        )
+        assert first != spliced == second and random not in (first, second)
+
+
+def test_a_small_network_learns_the_rules_and_heeds_only_the_right_splice(tmp_path, model):
+    sizes = {"small_seeds": 1, "small_steps": 1500}
+    book, found = execute("entity_states", t5=str(tiny.save_t5(tmp_path / "t5")), model=model, sizes=sizes)
+    assert found["small_legal"].value > 0.9 > found["small_legal"].controls["heeding only the opening"]
+    assert found["small_splice"].value > 0.95 and max(found["small_splice"].controls.values()) < 0.8
+    assert found["small_tracking"].value > max(found["small_tracking"].controls.values()) + 0.3
+
+    # Every instruction that is ever legal can be written, and training scores nothing of the context.
+    states = book["walks"]["test"].now
+    assert book["allowed"](states).sum(1).tolist() == [len(am.worlds.Alchemy.moves(s)) for s in states]
+    assert book["rows"][book["scored"]].max() < len(book["INSTRUCTIONS"])
+
+
+def test_a_users_episodes_replace_scone(tmp_path, model):
+    am.datasets.alchemy(data="builtin")
+    lines = (tmp_path / "cache" / "builtin" / "alchemy" / "test.tsv").read_text().splitlines()
+    (path := tmp_path / "mine.tsv").write_text("\n".join(lines[:3]))
+    book, found = execute(
+        "entity_states", t5=str(tiny.save_t5(tmp_path / "t5")), model=model, episodes=str(path)
+    )
+    assert [len(rows) for rows in book["cases"].values()] == [1, 1, 1] and not found["beakers_all"].published
