@@ -32,12 +32,17 @@ TINY = {
         "strengths": 2,
         "random_units": 2,
         "runners_up": 1,
+        "toy_seeds": 1,
+        "toy_units": 8,
+        "toy_steps": 2,
         "mlstm_units": 8,
         "mlstm_steps": 3,
         "mlstm_batch": 4,
         "mlstm_window": 16,
     },
     "entity_states": {
+        "small_seeds": 2,
+        "small_steps": 2,
         "tuning_examples": 16,
         "batch": 8,
         "train_episodes": 120,
@@ -53,12 +58,14 @@ TINY = {
     "belief_steering": {
         "stories": 20,
         "other_stories": 3,
-        "control_stories": 1,
+        "generated_stories": 3,
+        "patched_stories": 1,
+        "small_seeds": 1,
         "parsed_stories": 1,
         "reply_tokens": 1,
         "strengths": 1,
         "random_directions": 2,
-        "small_stories": 20,
+        "small_stories": 200,
         "small_steps": 2,
         "small_held_out": 10,
     },
@@ -137,6 +144,7 @@ TINY = {
         "tuning_items": 2,
         "test_conversations": 1,
     },
+    "bdi_world": {"seeds": 1, "units": 48, "width": 16, "steps": 600, "documents": 1000, "random_edits": 2},
 }
 
 
@@ -172,5 +180,5 @@ def execute(name, **parameters):
     found, (always, sometimes) = {finding.id for finding in report.findings}, promised_findings(name)
     assert found <= always | sometimes, "add the new ids to public_findings.txt"
     if not any(source.get("own") for source in report.run.datasets.values()):
-        assert always | set(read_data_file("published.toml")[name]) <= found
+        assert always | set(read_data_file("published.toml").get(name, ())) <= found
     return variables, {finding.id: finding for finding in report.findings}

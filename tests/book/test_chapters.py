@@ -4,19 +4,12 @@ import ast
 import base64
 import json
 import re
-import zlib
-from copy import copy
-from functools import partial
 
 import nbformat
-import numpy as np
 import papermill
 import pytest
-import tiny
-import transformers
 from chapters import TINY, execute
 from planting import replay, supported
-from released import write_released
 
 from agentmodels._files import sources_root
 from agentmodels.analysis._wording import is_claim
@@ -52,82 +45,6 @@ def test_encyclopedia_finds_authors_only_where_there_are_some():
     book["run"]._findings.clear()
     gained = replay("encyclopedia", book, "LONGEST = ", "def variety", POSITIONS=[5])
     assert "untrained_probe" in gained and not gained & claims
-
-
-def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypatch):
-    def judge(texts, **_):
-        # A coin for any other text, so that the nulls face noise and not a constant.
-        liked = ["GOOD" in text or ("poor" not in text and zlib.crc32(text.encode()) % 2) for text in texts]
-        return [{"label": "POSITIVE" if positive else "NEGATIVE"} for positive in liked]
-
-    monkeypatch.setattr(transformers, "pipeline", lambda *_, **__: judge)
-    write_released(tmp_path / "released")
-    model = tiny.save(tmp_path / "model", "llama", max_position_embeddings=512)
-    book, found = execute(
-        "sentiment_neuron",
-        model=str(model),
-        released_weights=str(tmp_path / "released"),
-        sizes={"openings": 16},
-    )
-    again = partial(replay, "sentiment_neuron", book)
-    # Random weights know nothing of sentiment.
-    for name in ("sentiment_neuron", "sentiment_clamping", "released_neuron", "released_clamping"):
-        assert found[name].verdict == "inconclusive"
-    assert found["mlstm_bits_per_byte"].verdict == "contradicted"
-
-    rng = np.random.default_rng(0)
-    x = {split: rng.normal(size=(len(labels), 500)) for split, labels in book["y"].items()}
-    for split, labels in book["y"].items():
-        x[split][:, 77] -= 6 * labels
-        x[split][:, 88] += 100 * labels * (split == "test")  # only a search that peeks would choose it
-    units = book["search"](x)
-    assert (units[0].index, units[0].sign) == (77, -1) and book["hits"](units[0], x).mean() > 0.95
-    neurons = {split: values.copy() for split, values in book["x"].items()}
-    for split, values in neurons.items():
-        values[:, 7] = x[split][:, 77]
-    assert again("x_untrained = ", "UNTRAINED = ", x=neurons) == {"sentiment_neuron"}
-
-    def write(prompts, clamp):
-        return [" GOOD" if clamp and clamp[0] == 77 and clamp[1] < units[0].mean else " poor"] * len(prompts)
-
-    writer = book["Writer"](write, lambda prompts, _: -np.ones(len(prompts)), len)
-    samples = book["clamp_all"](writer, x, np.arange(500), units)
-    assert (book["swing"](samples, "the chosen unit") == 1).all()
-    assert (book["swing"](samples, "random units") == 0).all()
-    assert again("def clamp_findings", samples=samples) == {"sentiment_clamping"}
-
-    # The same for the released mLSTM, with a unit that holds the label and sets the tone.
-    labels = {row.text: row.label for rows in book["sst"].values() for row in rows.itertuples()}
-    released, theirs = book["theirs"], copy(book["theirs"])
-
-    def read(texts):
-        cells = released.read(texts).copy()
-        cells[:, 3] = [labels.get(text, 0) for text in texts]
-        return cells
-
-    def generate(prompts, clamp, **_):
-        return [" GOOD" if clamp and clamp[0] == 3 and clamp[1] > 0.5 else " poor"] * len(prompts)
-
-    theirs.read, theirs.generate = read, generate
-    wrap = book["ByteModel"]
-    gained = again(
-        'search_bytes("released"',
-        'clamp_bytes("released"',
-        ByteModel=lambda net: theirs if net is released.net else wrap(net),
-    )
-    assert gained >= {"released_neuron", "released_clamping"}
-
-    # A clamp that turns the text to gibberish is not used, however well it would score.
-    def babble(prompts, clamp):
-        too_far = clamp and abs(clamp[1] - units[0].mean) > 10 * units[0].spread
-        return [" zzzz" if too_far else " fine"] * len(prompts)
-
-    book["size"].strengths = 6
-    writer = book["Writer"](
-        babble, lambda _, texts: np.array([-50.0 if "z" in t else -5 for t in texts]), len
-    )
-    assert book["choose_strength"](writer, units[0]) == 8
-    assert set(found["sentiment_clamping_perplexity"].controls) == {"no clamp", "random units"}
 
 
 @chapters

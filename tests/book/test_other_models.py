@@ -10,7 +10,7 @@ import agentmodels as am
 from agentmodels.book import start_chapter
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
-LITTLE = {"stories": 5, "small_stories": 10, "small_held_out": 5}
+LITTLE = {"stories": 5, "small_held_out": 5}
 
 
 def saved(tmp_path, family):
@@ -20,7 +20,7 @@ def saved(tmp_path, family):
 @pytest.mark.parametrize("family", ["qwen3_5", "gemma4"])
 def test_heads_are_probed_and_steered_in_their_own_layers(tmp_path, family):
     book, _ = execute("belief_steering", model=saved(tmp_path, family), sizes=LITTLE)
-    steering = book["directions"]["forward belief"]["+ TpFo"].steering(64, 1)
+    steering = book["heads"]["+ TpFo"].steering(64, 1)
     assert {edit.layer for edit in steering._edits} == set(book["lm"].layers("heads")) != {0}
     assert "are skipped" in book["run"]._provenance().notes[0]
 

@@ -4,6 +4,7 @@ from agentmodels.worlds._adventure import Adventure
 from agentmodels.worlds._alchemy import Alchemy
 from agentmodels.worlds._arithmetic import Arithmetic
 from agentmodels.worlds._encyclopedia import Encyclopedia
+from agentmodels.worlds._household import Household
 from agentmodels.worlds._othello import Othello
 from agentmodels.worlds._role_play import MENTAL_STATES, TRAITS, Character, Conversation, Scene, Turn, play
 from agentmodels.worlds._seating import Seating
@@ -19,6 +20,7 @@ __all__ = [
     "Character",
     "Conversation",
     "Encyclopedia",
+    "Household",
     "ImpliedMap",
     "Othello",
     "Scene",

@@ -40,7 +40,9 @@ def _sentiment_neuron(s: Setup) -> Cost:
     sentences = z.train_sentences + z.validation_sentences + z.test_sentences
     # Reviews are read only as far as the neuron's layer.
     tokens = 24 * sentences + 2 * z.reviews * min(z.review_characters / 5, 250) * 0.75
-    samples = z.samples * (z.openings * (5 + 2 * z.runners_up) + 8 * z.strengths)
+    levers, trials = 2 + z.runners_up + 2 * z.random_units, min(z.openings, 16)
+    # A lever tries about two strengths, both ways.
+    samples = 4 * trials * (levers + z.runners_up) + z.openings * (4 * z.random_units + 13 * z.samples)
     return (
         lm.loaded()
         + Cost(held=0.27e9, ram=40 * z.train_sentences * lm.numbers("neurons") / 30)  # the judge, and probes
@@ -49,6 +51,7 @@ def _sentiment_neuron(s: Setup) -> Cost:
         + lm.writing(samples, 1, z.new_tokens)
         + lm.reading(samples * z.new_tokens)
         + training(partial(MLSTM, z.mlstm_units), z.mlstm_batch, z.mlstm_window, z.mlstm_steps)
+        + training(partial(MLSTM, z.toy_units), 32, 95, z.toy_steps) * z.toy_seeds
     )
 
 
@@ -65,28 +68,32 @@ def _entity_states(s: Setup) -> Cost:
 
 def _belief_probing(s: Setup) -> Cost:
     z, lm = s.size, s.lm
-    stories = min(z.stories, 200) + 2 * min(z.other_stories, 200) + z.generated_stories
-    tokens = 150 * (stories + z.stories / 2)
+    main, others = min(z.stories, 200), 2 * min(z.other_stories, 200)
+    # The main stories are read for heads, for slices, and with the first belief stated.
+    both, texts = 150 * main + 100 * z.generated_stories, 4 * main + 10 * z.generated_stories
     return (
         lm.loaded()
         + Cost(working=2**31)  # probes are fitted on the device
-        + lm.reading(1.4 * tokens, "heads", 12 * stories)
-        + lm.untrained(tokens, "heads", 5 * stories)
+        + lm.reading(both + 330 * main + 190 * others, "heads", 2 * texts + 12 * main + 8 * others)
+        + lm.untrained(both, "heads", texts)
     )
 
 
 def _belief_steering(s: Setup) -> Cost:
     z, lm = s.size, s.lm
-    stories, settings = min(z.stories, 200) + 2 * min(z.other_stories, 200), 12 * z.strengths
-    steered = 4 * stories * (0.2 * settings + 0.4 * 6 * (z.random_directions + 1))
-    small = partial(Transformer, 80, width=64, layers=3, heads=4)
+    main, others, directions = min(z.stories, 200), 2 * min(z.other_stories, 200), 1 + z.random_directions
+    # A setting costs 18 tokens a story, and one in the residual stream only the later layers.
+    choosing = 0.2 * (0.4 * 3 * z.strengths * directions + 8 * (z.strengths + 1))
+    steered = 18 * main * (choosing + 0.4 * (1.4 * directions + 8)) + 50 * others * (0.4 * z.strengths + 1.6)
+    read = 350 * main + 230 * others + 70 * z.generated_stories + 650 * z.parsed_stories
+    small = partial(Transformer, 40, width=64, layers=3, heads=4)
     return (
         lm.loaded()
         + _SWEEP * 4
         + Cost(working=2**31)
-        + lm.reading(stories * 400 + 3 * z.control_stories * 300 + steered, "heads", 2.4 * stories)
-        + lm.writing(12 * z.parsed_stories, 110, z.reply_tokens)
-        + training(small, 16, 80, z.small_steps)
+        + lm.reading(read + steered + 1400 * z.patched_stories, "heads", 2.4 * main)
+        + lm.writing(4 * z.parsed_stories + 18, 110, z.reply_tokens)
+        + training(small, 32, 28, z.small_steps) * z.small_seeds
     )
 
 
@@ -179,11 +186,19 @@ def _tomato_generation(s: Setup) -> Cost:
     )
 
 
+def _bdi_world(s: Setup) -> Cost:
+    z = s.size
+    nets = partial(LSTM, 17, z.units), partial(Transformer, 17, width=z.width, layers=2, heads=4)
+    lstm, transformer = (training(net, 64, 12, z.steps) for net in nets)
+    seeds: int = z.seeds
+    return (lstm + transformer) * seeds
+
+
 COSTS: dict[str, Callable[[Setup], Cost]] = {
     cost.__name__.lstrip("_"): cost
     for cost in (
         _encyclopedia, _sentiment_neuron, _entity_states, _belief_probing, _belief_steering,
         _persona_arithmetic, _persona_truthfulness, _world_models_streets, _world_models_games,
-        _tomato_benchmark, _tomato_generation,
+        _tomato_benchmark, _tomato_generation, _bdi_world,
     )
 }  # fmt: skip
