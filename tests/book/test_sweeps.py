@@ -61,6 +61,7 @@ def starts(signals):
 
 def test_the_chapters_that_take_a_model_are_known():
     assert {chapter.name for chapter in select() if not chapter.takes_model} == {
+        "bdi_world",
         "encyclopedia",
         "entity_states",
         "persona_arithmetic",
