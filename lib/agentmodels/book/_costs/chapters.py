@@ -51,7 +51,7 @@ def _sentiment_neuron(s: Setup) -> Cost:
         + lm.writing(samples, 1, z.new_tokens)
         + lm.reading(samples * z.new_tokens)
         + training(partial(MLSTM, z.mlstm_units), z.mlstm_batch, z.mlstm_window, z.mlstm_steps)
-        + training(partial(MLSTM, z.toy_units), 32, 95, z.toy_steps) * z.toy_seeds
+        + training(partial(MLSTM, z.toy_units), 32, 95, z.toy_steps) * int(z.toy_seeds)
     )
 
 
@@ -93,7 +93,7 @@ def _belief_steering(s: Setup) -> Cost:
         + Cost(working=2**31)
         + lm.reading(read + steered + 1400 * z.patched_stories, "heads", 2.4 * main)
         + lm.writing(4 * z.parsed_stories + 18, 110, z.reply_tokens)
-        + training(small, 32, 28, z.small_steps) * z.small_seeds
+        + training(small, 32, 28, z.small_steps) * int(z.small_seeds)
     )
 
 

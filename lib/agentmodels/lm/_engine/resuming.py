@@ -1,6 +1,6 @@
 """Beginning a pass at a later block, from what an unedited pass gave there."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -26,7 +26,7 @@ def keep_outputs(hooks: ExitStack, blocks: Iterable[Site], tokens: int, kept: li
 
 
 @contextmanager
-def skipping(blocks: Sequence[Any], states: torch.Tensor | None) -> Iterator[None]:
+def skipping(blocks: Iterable[Any], states: torch.Tensor | None) -> Iterator[None]:
     """`blocks` do no work, and hand on `states`."""
     with forwarding({block: lambda *_, **__: states for block in blocks}):
         yield
