@@ -5,7 +5,7 @@ import torch
 
 import agentmodels as am
 from agentmodels.book import start_chapter
-from agentmodels.lm import _precision
+from agentmodels.lm import _int8, _precision
 from agentmodels.lm._int8 import Int8Linear, is_int8
 
 TEXTS = ["the cat sat down by the fire", "the cat ran", "a dog", "the cat sat up"]
@@ -37,6 +37,16 @@ def test_in_int8_a_result_does_not_depend_on_its_pack_and_equals_plain_passes(tm
     with lm.steer(am.Steering.set("residual", 0, lm.read(["a cat"], positions=3)[0, 0], positions=[3])):
         steered = lm.score(["a dog"], ["!"])
     tiny.assert_close(lm.patch(["a dog"], ["a cat"], ["!"])[:, 0, 3], steered, 1e-5)
+
+
+@pytest.mark.skipif(not torch.cpu._is_avx2_supported(), reason="needs AVX2")
+@pytest.mark.parametrize("tokens", [1, 5, 70])
+def test_sums_with_narrow_weights_are_exact_even_at_the_extremes(tokens):
+    torch.manual_seed(0)
+    codes, weights = torch.randint(-127, 128, (tokens, 256)), torch.randint(-64, 65, (48, 256))
+    codes[0], weights[0], weights[1] = 127, 64, -64
+    found = _int8._product(codes.to(torch.int8), (weights + 64).to(torch.uint8))
+    assert torch.equal(found, (codes @ weights.T).float())
 
 
 def test_an_outlying_channel_does_not_drown_the_rest():

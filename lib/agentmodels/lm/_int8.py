@@ -25,6 +25,14 @@ from agentmodels.lm._engine.sites import Sites
 _MIXED_TOGETHER, _LARGEST = 64, 127
 # At a text's first token, a few channels are thousands of times the usual. Those are not rounded.
 _MASSIVE, _SPARED = 30, 32
+# AVX2 adds each two products in sixteen bits. With weights from 0 to twice this, they cannot overflow.
+_LARGEST_NARROW = 64
+
+
+def has_only_avx2() -> bool:
+    """Such a processor multiplies bytes quickly only if the weights give up one of their bits."""
+    cpu = torch.cpu
+    return torch.backends.mkldnn.is_available() and cpu._is_avx2_supported() and not cpu._is_vnni_supported()
 
 
 class Int8Linear(nn.Module):
@@ -53,7 +61,9 @@ class Int8Linear(nn.Module):
         together = math.gcd(self.in_features, _MIXED_TOGETHER)
         mixing = torch.tensor(hadamard(together), dtype=torch.float32) / math.sqrt(together)
         untaming = (inputs / weights).sqrt().index_fill(0, spared, 0)
-        codes, scales = _rounded((weight * untaming).reshape(-1, together).mm(mixing).view(weight.shape))
+        mixed, narrow = (weight * untaming).reshape(-1, together).mm(mixing), has_only_avx2()
+        codes, scales = _rounded(mixed.view(weight.shape), _LARGEST_NARROW if narrow else _LARGEST)
+        codes = (codes.short() + _LARGEST_NARROW).to(torch.uint8) if narrow else codes
         held = {"codes": codes, "scales": scales[:, 0], "mixing": mixing, "bias": bias, "spared": spared}
         held |= {
             "taming": (1 / untaming).index_fill(0, spared, 0),
@@ -65,17 +75,30 @@ class Int8Linear(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         rows = x.reshape(-1, self.in_features)
         mixed = (rows * self.taming).reshape(-1, len(self.mixing)).mm(self.mixing)
-        codes, scales = _rounded(mixed.view(rows.shape))
-        result = torch._int_mm(codes, self.codes.T).float().mul_(scales).mul_(self.scales)
+        codes, scales = _rounded(mixed.view(rows.shape), _LARGEST)
+        result = _product(codes, self.codes).mul_(scales).mul_(self.scales)
         if len(self.spared):
             result += (rows[:, self.spared].double() @ self.spared_weight).float()
         return (result if self.bias is None else result.add_(self.bias)).view(*x.shape[:-1], -1)
 
 
-def _rounded(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _product(tokens: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """[token, output], in float32."""
+    if weights.dtype == torch.int8:
+        return torch._int_mm(tokens, weights.T).float()
+    # The weights stand where oneDNN expects the input, which alone may be unsigned.
+    onednn, scale, zero = torch.ops.onednn, torch.ones(1), torch.zeros(1, dtype=torch.long)
+    sums: torch.Tensor = onednn.qlinear_pointwise(
+        weights, 1.0, _LARGEST_NARROW, onednn.qlinear_prepack(tokens, None), scale, zero,
+        None, 1.0, 0, torch.float32, "none", [], "",
+    )  # fmt: skip
+    return sums.T.contiguous()
+
+
+def _rounded(rows: torch.Tensor, largest: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Codes and each row's scale. `rows` is overwritten."""
     scales = (
-        torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-30) / _LARGEST
+        torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-30) / largest
     )
     return rows.div_(scales).round_().to(torch.int8), scales
 

@@ -8,7 +8,7 @@ import torch
 
 from agentmodels._files import read_data_file
 from agentmodels.lm._engine.families import context_length, evaluating
-from agentmodels.lm._int8 import to_int8
+from agentmodels.lm._int8 import has_only_avx2, to_int8
 from agentmodels.lm._text import Encoder
 
 LARGEST_DIVERGENCE = 0.005
@@ -19,7 +19,10 @@ _NARROWEST_WORTH_IT = 512
 def fast_here() -> list[str]:
     """Those that beat float32, fastest first. Without these instructions they are emulated, and slower."""
     usable = torch.backends.mkldnn.is_available()
-    present = {"int8": torch.cpu._is_vnni_supported(), "bfloat16": torch.cpu._is_avx512_bf16_supported()}
+    present = {
+        "int8": torch.cpu._is_vnni_supported() or has_only_avx2(),
+        "bfloat16": torch.cpu._is_avx512_bf16_supported(),
+    }
     return [name for name, fast in present.items() if fast and usable]
 
 
@@ -31,7 +34,8 @@ def _ids(model: Any, encoder: Encoder, text: str) -> list[int]:
 def in_int8(model: Any, encoder: Encoder) -> Any:
     if "int8" not in fast_here():
         warnings.warn(
-            "This processor has no VNNI instructions, so int8 may be slower than float32.", stacklevel=3
+            "This processor has neither AVX2 nor VNNI instructions, so int8 may be slower than float32.",
+            stacklevel=3,
         )
     to_int8(model, _ids(model, encoder, "sample"))
     return model
