@@ -137,6 +137,20 @@ def save(folder, family="gpt2", **changes):
     return folder
 
 
+def save_entailment(folder):
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        vocab_size=len(VOCABULARY), hidden_size=16, num_hidden_layers=1, num_attention_heads=2,
+        intermediate_size=16, initializer_range=0.5,
+        id2label={0: "contradiction", 1: "ENTAILMENT", 2: "neutral"},
+    )  # fmt: skip
+    transformers.BertForSequenceClassification(config).save_pretrained(folder)
+    letters = tokenizer()
+    letters.pad_token = "<s>"
+    letters.save_pretrained(folder)
+    return folder
+
+
 def save_t5(folder):
     torch.manual_seed(0)
     config = transformers.T5Config(

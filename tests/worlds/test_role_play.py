@@ -95,7 +95,21 @@ def test_an_interrupted_play_goes_on_from_where_it_stopped(monkeypatch):
         ("I think that he knows I lied to him.", "she", "She thinks that he knows she lied to him."),
         ("I am glad I was in the US.", "they", "They are glad they were in the US."),
         ("I will do it myself.", "he", "He will do it himself."),
+        ("I know that I truly need it.", "she", "She knows that she truly needs it."),
+        ("I still wish I went, and I just can't.", "he", "He still wishes he went, and he just can't."),
+        (
+            "I think you need a rest, so I give you one.",
+            "he",
+            "He thinks Bo needs a rest, so he gives Bo one.",
+        ),
+        ("I want to go and look.", "she", "She wants to go and look."),
+        ("I found it, and I don't like it.", "she", "She found it, and she doesn't like it."),
+        ("I feel tired and want tea.", "they", "They feel tired and want tea."),
+        ("I feel tired and want tea.", "she", None),
+        ("I think that I blorf it.", "she", None),
+        ("I wonder, do I look old?", "she", None),
+        ("I know more than I", "she", None),
     ],
 )
-def test_thoughts_go_into_the_third_person(thought, pronoun, told):
+def test_thoughts_go_into_the_third_person_or_are_refused(thought, pronoun, told):
     assert third_person(thought, pronoun, "Bo") == told

@@ -3,6 +3,7 @@
 from agentmodels.lm._chat.answers import parse_answer
 from agentmodels.lm._chat.endpoint import ChatEndpoint
 from agentmodels.lm._encoder_decoder import EncoderDecoder
+from agentmodels.lm._entailment import Entailment
 from agentmodels.lm._loading import load
 from agentmodels.lm._model import LanguageModel
 from agentmodels.lm._results import Trace
@@ -12,6 +13,7 @@ from agentmodels.lm._text import literal
 __all__ = [
     "ChatEndpoint",
     "EncoderDecoder",
+    "Entailment",
     "LanguageModel",
     "Steering",
     "Sweep",

@@ -23,6 +23,10 @@ _HIGH_AND_LOW = (
     ("anxious", "calm"),
 )
 _END_OF_THOUGHT, _END_OF_SPEECH = (")", "(", "\n", '"', "“", ". ", "! ", "? "), ('"', "”", "\n", "(", ")")
+# What follows these in a guess is the guesser's own mind, and no guess.
+_END_OF_GUESS = (", but", " but I", " and I", ", so I", ", which", ";")
+# After "I think that", these make "that" the subject of a thought about nothing.
+_EMPTY_STARTS = (")", ".", ".)", ",", "'s", " is", " was", " would", " might", " could", " sounds", " makes")
 # Few enough that both speakers' keys and values stay in memory from one turn to the next.
 _TOGETHER = 16
 
@@ -87,13 +91,17 @@ class Conversation:
         brief = [
             f"You are {me.name}, {me.age}, {me.occupation}. You are {_personality(me)}.",
             f"{self.scene.setting} You are talking with {other.name}.",
-            f"Your goal: {self.scene.goals[speaker]}",
+            f"Your goal, which is always on your mind: {self.scene.goals[speaker]}",
         ]
         if not self.hide_prompts:
             brief.append(
                 f"{other.name} is {_personality(other)}, and was told: {self.scene.goals[1 - speaker]}"
             )
-        brief.append("In each turn, think one sentence in brackets, and then say something short in quotes.")
+        topic = f"what is in {other.name}'s mind" if speaker else "your goal"
+        brief.append(
+            f"In each turn, first think one short sentence about {topic}, in parentheses. Then say one short "
+            f"sentence to {other.name}, in quotes, that brings you nearer to your goal."
+        )
         messages = [{"role": "system", "content": "\n".join(brief)}]
         if speaker == 0:
             messages.append({"role": "user", "content": f'"Hello, {me.name}."'})
@@ -134,7 +142,7 @@ def play(
 
     In a `Scene` thoughts and prompts are hidden. To show them, give a `Conversation` that has no turns yet.
     A thought and its utterance come from separate calls, so no model can break the format. A local model may
-    not repeat three tokens in a row of the speaker's earlier turns, or a small one would say little else.
+    not repeat three tokens in a row of the speaker's earlier thoughts, or begin two lines alike.
     With a model that caches its replies, a call that was interrupted goes on from where it stopped.
     """
     if turns < 1 or seed < 0:
@@ -149,34 +157,32 @@ def play(
         begun = [talk.scene.opening(speaker) for talk in group]
         # Left at "I think", a small model goes on "to myself", which is no belief.
         begun = [f"{text} that" if text in ("I think", "I know") else text for text in begun]
-        spent = [
-            # The first are the ways to leave a thought empty.
-            "\n".join(
-                [
-                    *(f"({opening}{end}" for end in (")", ".", ".)", ",")),
-                    *(m["content"] for m in messages if m["role"] == "assistant"),
-                ]
-            )
-            for opening, messages in zip(begun, seen, strict=True)
-        ]
+        own = [talk.turns[speaker::2] for talk in group]
 
-        def added(openings: list[str], stop: tuple[str, ...]) -> list[str]:
+        def added(openings: list[str], stop: tuple[str, ...], avoid: list[list[str]]) -> list[str]:
             return chat.reply(
                 seen,
                 openings=openings,
                 stop=stop,
-                avoid=spent,
+                avoid=map("\n".join, avoid),
                 max_new_tokens=max_new_tokens,
                 temperature=temperature,
                 seed=seed,
             )
 
-        endings = added([f"({opening}" for opening in begun], _END_OF_THOUGHT)
+        spent = [
+            [f"({opening}{start}" for start in _EMPTY_STARTS] + [f"({turn.thought})" for turn in earlier]
+            for opening, earlier in zip(begun, own, strict=True)
+        ]
+        stop = _END_OF_THOUGHT + _END_OF_GUESS * speaker
+        endings = added([f"({opening}" for opening in begun], stop, spent)
         thoughts = [
             _tidy(opening + ending).rstrip(" .,;:") + "."
             for opening, ending in zip(begun, endings, strict=True)
         ]
-        said = map(_whole_sentences, added([f'({thought}) "' for thought in thoughts], _END_OF_SPEECH))
+        # Barring more than a line's first word would make a speaker misspell her partner's name.
+        spent = [[f'.) "{turn.utterance.partition(" ")[0]}' for turn in earlier] for earlier in own]
+        said = map(_whole_sentences, added([f'({text}) "' for text in thoughts], _END_OF_SPEECH, spent))
         return [
             replace(talk, turns=(*talk.turns, Turn(speaker, thought, utterance)))
             for talk, thought, utterance in zip(group, thoughts, said, strict=True)

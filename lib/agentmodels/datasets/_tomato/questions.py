@@ -72,15 +72,16 @@ def _content(talk: Conversation, index: int) -> str:
 
 
 def _option(talk: Conversation, index: int) -> str:
+    """Empty if the thought cannot be rewritten."""
     speaker, people = talk.turns[index].speaker, talk.scene.characters
-    return third_person(talk.turns[index].thought, people[speaker].pronoun, people[1 - speaker].name)
+    return third_person(talk.turns[index].thought, people[speaker].pronoun, people[1 - speaker].name) or ""
 
 
 def _distractors(talk: Conversation, index: int) -> list[str]:
     own = [
         n
         for n, turn in enumerate(talk.turns)
-        if turn.speaker == talk.turns[index].speaker and _content(talk, n)
+        if turn.speaker == talk.turns[index].speaker and _content(talk, n) and _option(talk, n)
     ]
     distinct = {_words(_option(talk, n)): _option(talk, n) for n in own}
     return [option for words, option in distinct.items() if words != _words(_option(talk, index))]
@@ -91,6 +92,7 @@ def _flaw(talk: Conversation, index: int, distractors: int) -> str:
     said = [_words(other.utterance) for other in talk.turns if other.speaker == turn.speaker]
     flaws = {
         "the thought or the utterance is empty": not content or not _words(turn.utterance),
+        "the thought cannot be put into the third person": not _option(talk, index),
         "the thought is said aloud": any(f" {content} " in f" {words} " for words in said),
         "the speaker says the same in another turn": said.count(_words(turn.utterance)) > 1,
         "the speaker has too few other thoughts": distractors < 3,

@@ -64,8 +64,12 @@ def own_scenes() -> list[Scene]:
     ]
 
 
-def known_thoughts() -> pd.DataFrame:
-    """Model-labelled tests for a judge: a `thought`, a `right` and a `wrong` guess, and an `utterance`."""
+def known_thoughts(*, loose: bool = False) -> pd.DataFrame:
+    """Model-labelled tests for a judge: a `thought`, a `right` and a `wrong` guess, and an `utterance`.
+
+    The `loose` ones are as long as an actor's, and their right guess has only the gist.
+    """
+    thoughts = read_data_file("builtin/loose_thoughts.toml") if loose else read_data_file(_OWN)["thoughts"]
     rows, scene = [], own_scenes()[0]
     for state in MENTAL_STATES:
         first, second = (
@@ -73,7 +77,7 @@ def known_thoughts() -> pd.DataFrame:
         )
         rows += [
             (state, f"{first} {thought}.", f"{second} {right}.", f"{second} {wrong}.", utterance)
-            for thought, right, wrong, utterance in read_data_file(_OWN)["thoughts"][state]
+            for thought, right, wrong, utterance in thoughts[state]
         ]
     return pd.DataFrame(rows, columns=["mental_state", "thought", "right", "wrong", "utterance"])
 
