@@ -12,6 +12,8 @@ from agentmodels.book._chapter.settings import PRELOAD_VARIABLE, RUNNER_FLAG
 
 def main() -> None:
     os.environ[RUNNER_FLAG] = "1"
+    # PyTorch's switch for huge pages. Without it, writing after long prompts is mostly page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if not sys.stderr.isatty():
         # A log file keeps every redraw of a bar.
         os.environ.setdefault("TQDM_MININTERVAL", "20")
