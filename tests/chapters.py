@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import nbformat
+import tiny
 
 from agentmodels._files import read_data_file
 from agentmodels.book import _notebooks
@@ -133,6 +134,7 @@ TINY = {
         "reply_tokens": 60,
     },
     "tomato_benchmark": {
+        "development": 2,
         "conversations": 10,
         "options_only": 10,
         "written": 10,
@@ -187,6 +189,8 @@ def execute(name, **parameters):
     """Run a notebook's cells and its solutions in this process. Returns its variables and findings."""
     (chapter,) = select([name])
     notebook, variables = nbformat.read(chapter.source, 4), {"__name__": "__main__"}
+    if name == "tomato_benchmark":
+        parameters.setdefault("t5", str(tiny.save_t5(Path("tiny-t5").resolve())))
     parameters |= {
         "profile": "paper",
         "force": True,

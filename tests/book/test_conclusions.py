@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from chapters import promised_findings
 
@@ -19,6 +20,7 @@ from agentmodels.book._site.phenomena import phenomena
 def plan_of(chapter):
     plans = []
     variables = {"run": SimpleNamespace(finish=lambda conclusion: plans.append(conclusion))}
+    variables["hard"] = np.array([True])  # the chapter on ToMATO has questions that overlap fails on
     for cell in chapter.deciding_cells:
         if "conclusion=" in cell.source or "parameters" in cell.tags:
             exec(cell.source, variables)
@@ -85,11 +87,27 @@ def test_blanks_are_filled_from_the_findings():
 
 
 @pytest.mark.parametrize(
+    ("outcome", "kind", "said"),
+    [
+        (1, "greater", "more than"),
+        (0, "greater", "less than"),
+        (0, "less", "less than"),
+        (1, "less", "more than"),
+    ],
+)
+def test_one_sentence_serves_every_verdict_if_it_has_the_comparison(outcome, kind, said):
+    found = am.finding("gain", "Up.", [outcome] * 30, kind=kind, against="chance", controls={"chance": 0.5})
+    plan = {"gain": "It is {compared}.", "size": "So."}
+    assert conclude(plan, {"gain": found, "size": SIZE}, {}) == f"It is {said} the 50.0% for chance. So."
+
+
+@pytest.mark.parametrize(
     ("plan", "message"),
     [
         ({"gain": VERSIONS}, "2 to 5"),
         ({"gain": {"supported": "Yes."}, "size": "So."}, "a sentence for each"),
         ({"gain": VERSIONS | {"contradicted": "{valeu}"}, "size": "So."}, "cannot be filled"),
+        ({"gain": "Always so.", "size": "So."}, "a sentence for each"),
         ({"gain": VERSIONS, "sise": "So."}, "Did you mean 'size'"),
     ],
 )

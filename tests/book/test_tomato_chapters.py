@@ -3,7 +3,9 @@
 import json
 import re
 import zlib
+from functools import partial
 from string import ascii_letters
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from servers import chatting
 import agentmodels as am
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
+MORE = {"conversations": 24}
 
 
 def write_items(path, echo, length=lambda number: 1):
@@ -52,15 +55,21 @@ def giveaway(options, answer):
 def test_a_reader_that_understands_beats_shortcuts_that_are_not_there(tmp_path):
     with chatting(reader) as url:
         mine = write_items(tmp_path / "mine.json", echo=False)
-        book, found = execute("tomato_benchmark", tomato=mine, endpoint=url, endpoint_model="reader")
+        book, found = execute(
+            "tomato_benchmark", tomato=mine, endpoint=url, endpoint_model="reader", sizes=MORE
+        )
         items = book["items"].assign(options=lambda rows: list(map(giveaway, rows.options, rows.a_idx)))
-        gained = replay("tomato_benchmark", book, "def typicality", '"options_shortcut"', items=items)
-    for name in ("likelihood", "beyond_shortcuts", "written"):
+        replay("tomato_benchmark", book, "def typicality", items=items)
+    saved = json.loads((tmp_path / "findings" / "tomato_benchmark.json").read_text())["findings"]
+    planted = {finding["id"]: finding["value"] for finding in saved}
+    for name in ("likelihood", "beyond_shortcuts", "where_overlap_fails", "uses_conversation"):
         assert (found[f"tomato_{name}"].value, found[f"tomato_{name}"].verdict) == (1, "supported")
-    for name in ("overlap", "longest", "typical", "options"):
-        assert found[f"{name}_shortcut"].verdict == "inconclusive"
+    assert found["tomato_written"].value == 1 and found["overlap_shortcut"].verdict == "inconclusive"
+    assert found["tomato_encoder_decoder"].verdict != "supported"
+    assert set(book["development"].group).isdisjoint(book["sample"].group)
     # Overlap is planted in the next test.
-    assert gained >= {"longest_shortcut", "typical_shortcut", "options_shortcut"}
+    for name in ("longest", "typical"):
+        assert found[f"{name}_shortcut"].value < 0.4 and planted[f"{name}_shortcut"] == 1
     assert found["tomato_chain_of_thought"].value == 0
     assert list(found["tomato_chain_of_thought"].blocked_by) == ["answered_reasoning"]
     assert (found["tomato_invalid"].value, found["tomato_invalid"].controls) == (0, {"with reasoning": 1})
@@ -73,7 +82,7 @@ def test_a_planted_shortcut_is_found_and_a_favourite_letter_earns_chance(tmp_pat
         book, found = execute("tomato_benchmark", tomato=mine, endpoint=url, endpoint_model="always C")
     assert (found["overlap_shortcut"].value, found["overlap_shortcut"].n) == (1, 60)
     assert found["overlap_shortcut"].controls["overlap with another question"] < 0.4
-    assert set(book["right"]) == {0.25} and [book["row"][letter].value for letter in "ABCD"] == [0, 0, 1, 0]
+    assert set(book["right"]) == {0.25} and "tomato_where_overlap_fails" not in found
     beyond = found["tomato_beyond_shortcuts"]
     assert (beyond.test.against, beyond.verdict) == ("word overlap", "contradicted")
 
@@ -84,6 +93,31 @@ def test_a_local_model_is_asked_only_what_fits_its_context(tmp_path):
     book, found = execute("tomato_benchmark", tomato=mine, model=str(model))
     assert book["fits"].tolist() == [True, False] * 30 and not any(book["sample"].index % 2)
     assert found["tomato_likelihood"].n == 10 and found["overlap_shortcut"].n == 60
+
+
+def test_the_scoring_that_sees_through_a_models_habits_is_chosen_and_a_bare_habit_is_blocked(tmp_path):
+    model = str(tiny.save(tmp_path / "model", "llama", max_position_embeddings=1024))
+    mine = write_items(tmp_path / "mine.json", echo=False)
+    book, _ = execute("tomato_benchmark", tomato=mine, model=model, sizes=MORE | {"development": 8})
+
+    def habitual(hint):
+        def score(contexts, options):
+            pairs = zip(contexts, options, strict=True)
+            return np.array(
+                [-int(text[-3:]) + hint * (f"Hint:{text}" in seen) for seen, text in pairs], float
+            )
+
+        always_c = lambda prompts, _: np.eye(4)[[2] * len(prompts)]  # noqa: E731
+        lm = book["chat"]
+        return SimpleNamespace(
+            score=score, choose=always_c, chat=lm.chat, fits=lm.fits, tokenizer=lm.tokenizer
+        )
+
+    again = partial(replay, "tomato_benchmark", book, "room = max", "def claim", drawing=False, ROTATIONS=1)
+    assert again(chat=habitual(hint=1)) >= {"tomato_beyond_shortcuts", "tomato_uses_conversation"}
+    assert not again(chat=habitual(hint=0), best_of=lambda scored: list(scored)[-1]) - {"favourite_option_t5"}
+    saved = json.loads((tmp_path / "findings" / "tomato_benchmark.json").read_text())["findings"]
+    assert {f["id"]: f["blocked_by"] for f in saved}["tomato_likelihood"] == ["favourite_option"]
 
 
 def actor(attentive):

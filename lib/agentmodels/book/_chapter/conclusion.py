@@ -10,7 +10,13 @@ from agentmodels.analysis._wording import amount, gap, span
 _DECIDES_NO_NUMBER = True
 _FEWEST, _MOST = 2, 5
 Plan = Mapping[str, str | Mapping[str, str]]
-"""For each finding's id, a sentence for each verdict. A descriptive finding has just one."""
+"""For each finding's id, a sentence for each verdict. A descriptive finding has just one, and so may a claim
+of more or less, if it holds the blank {compared}."""
+# By the kind of claim: for supported, contradicted and inconclusive.
+_COMPARED = {
+    "greater": ("more than", "less than", "not clearly above"),
+    "less": ("less than", "more than", "not clearly below"),
+}
 
 
 def conclude(plan: Plan, findings: Mapping[str, Finding], untested: Mapping[str, str]) -> str:
@@ -34,6 +40,14 @@ def conclude(plan: Plan, findings: Mapping[str, Finding], untested: Mapping[str,
 def versions_for(finding: Finding, versions: str | Mapping[str, str]) -> dict[str, str]:
     """The sentence for each state that the finding could be in."""
     states = {"descriptive"} if finding.verdict is None else set(get_args(Verdict))
+    if isinstance(versions, str) and "{compared}" in versions and finding.test.kind in _COMPARED:
+        verdicts = zip(
+            ("supported", "contradicted", "inconclusive"), _COMPARED[finding.test.kind], strict=True
+        )
+        versions = {
+            verdict: versions.replace("{compared}", f"{how} the {{control}} for {{against}}")
+            for verdict, how in verdicts
+        }
     written = {"descriptive": versions} if isinstance(versions, str) else dict(versions)
     if set(written) - {BLOCKED} != states:
         needed = "one sentence" if finding.verdict is None else f"a sentence for each of {sorted(states)}"

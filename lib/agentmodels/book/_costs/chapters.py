@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import torch
 import transformers
 
 from agentmodels.book._costs.networks import Cost, Pretrained, training
@@ -15,6 +16,7 @@ from agentmodels.nets._transformer import WIDTH_WORTH_HALVING
 _DECIDES_NO_NUMBER = True
 # The keys and values that a steering sweep keeps, and a conversation.
 _SWEEP, _REMEMBERED = Cost(held=2**30), Cost(held=2**31)
+_FLAN_T5_BASE = Cost(held=0.99e9)
 _TOMATO_QUESTIONS, _TOMATO_CONVERSATIONS = 806, 422
 
 
@@ -156,15 +158,26 @@ def _world_models_games(s: Setup) -> Cost:
     return puzzles + full + small + Cost(ram=250 * max(z.random_games, z.small_steps * z.batch))
 
 
+def _second_model(name: str) -> Cost:
+    """A small one that is held in float32 beside the main one. Its time is slight."""
+    with torch.device("meta"):
+        network = transformers.AutoModel.from_config(find_model(name).config)
+    return Cost(held=4 * network.num_parameters())
+
+
 def _tomato_benchmark(s: Setup) -> Cost:
     z, each = s.size, _TOMATO_QUESTIONS / _TOMATO_CONVERSATIONS
-    scored, blind, written = (
-        min(count, _TOMATO_CONVERSATIONS) for count in (z.conversations, z.options_only, z.written)
+    tried, scored, blind, written = (
+        min(count, _TOMATO_CONVERSATIONS)
+        for count in (z.development, z.conversations, z.options_only, z.written)
     )
-    return s.local(
+    # The dearest scoring is by letter, with the conversation and without.
+    read = tried * (1500 + 4 * 950) + scored * (750 + each * 1100) + blind * each * 90
+    t5 = s.parameters.get("t5")
+    return (_second_model(t5) if t5 else _FLAN_T5_BASE) + s.local(
         lambda: (
             _REMEMBERED
-            + s.lm.reading(scored * (650 + each * 500) + blind * each * 130)
+            + s.lm.reading(read)
             + s.lm.writing(written * each, 300, z.reply_tokens)
             + s.lm.writing(written * each, 300, z.reasoning_tokens)
         )
