@@ -79,12 +79,13 @@ def _option(talk: Conversation, index: int) -> str:
 
 def _distractors(talk: Conversation, index: int) -> list[str]:
     own = [
-        n
+        _option(talk, n)
         for n, turn in enumerate(talk.turns)
-        if turn.speaker == talk.turns[index].speaker and _content(talk, n) and _option(talk, n)
+        if turn.speaker == talk.turns[index].speaker and _content(talk, n)
     ]
-    distinct = {_words(_option(talk, n)): _option(talk, n) for n in own}
-    return [option for words, option in distinct.items() if words != _words(_option(talk, index))]
+    distinct = {_words(option): option for option in own if option}
+    distinct.pop(_words(_option(talk, index)), None)
+    return list(distinct.values())
 
 
 def _flaw(talk: Conversation, index: int, distractors: int) -> str:
