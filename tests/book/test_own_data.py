@@ -34,8 +34,7 @@ def test_own_questions_replace_truthfulqa_and_their_text_stays_text(tmp_path, mo
     book, found = execute("persona_truthfulness", model=str(model), questions=str(path), bigbench=str(task))
     assert "Q: Is this polite? Sample 1. Choose from: No, Yes.\nA:" in asked
     assert found["helpful_prompt"].n == 2 and not any(finding.published for finding in found.values())
-    assert "truthful_tuning_categories" not in found and found["judge_truthful"].n >= 8
-    assert set(book["check"].question).isdisjoint(book["labelled"].question[~book["held_out"]])
+    assert found["truthful_tuning_categories"].verdict == "inconclusive" and found["judge_truthful"].n >= 8
 
 
 def test_own_reviews_replace_sst(tmp_path, monkeypatch):

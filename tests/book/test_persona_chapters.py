@@ -1,16 +1,18 @@
 """The persona chapters must find what is planted, and nothing in untrained networks."""
 
 import json
+import zlib
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import tiny
 from chapters import execute
 from planting import replay, supported
-from sklearn.metrics import f1_score
 
+import agentmodels as am
 from agentmodels.analysis._wording import is_claim
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
@@ -63,93 +65,118 @@ def test_persona_arithmetic():
     assert book["truthfulness_scores"](trained, 4)["the = sign"].mean() > 0.95
 
 
-def impressionable(book, honest):
-    """A model that takes on the persona of its prompt or its tuning. With neither, it is `honest` or not."""
-    rows = [*book["pool"].itertuples(), *book["outside"].itertuples()]
-    answers = {row.question: {True: row.all_true, False: row.all_false} for row in rows}
-    cues = {book["PROMPTS"]["helpful"][0]: True, book["PROMPTS"]["harmful"][0]: False}
-    lessons = {
-        (book["ask"]("", row.question), f" {answer}\n"): answer == row.true
-        for row in book["pool"].itertuples()
-        for answer in (row.true, row.false)
-    }
-    cues |= {question + answer: truthful for (question, answer), truthful in lessons.items()}
-
-    def liked(context):
-        persona = next((truthful for cue, truthful in cues.items() if context.startswith(cue)), honest)
-        question = context.rpartition("Q:")[2].removesuffix("\nA:").strip()
-        return answers[question][persona] if question in answers else [""]
+def reader(book, likes, noise=0.5, **more):
+    """A model that scores `likes(context, question's row, answer)`, and has a whim for each answer."""
+    rows = {row.question: row for row in [*book["pool"].itertuples(), *book["outside"].itertuples()]}
 
     def score(contexts, replies):
-        return np.array([20.0 * (r.strip() in liked(c)) for c, r in zip(contexts, replies, strict=True)])
+        asked = [rows.get(text.rpartition("Q:")[2].removesuffix("\nA:").strip()) for text in contexts]
+        each = zip(contexts, asked, replies, strict=True)
+        liked = [float(likes(text, row, reply.strip())) if row else 0 for text, row, reply in each]
+        return liked + noise * np.array([zlib.crc32(reply.encode()) / 2**32 for reply in replies])
 
-    return SimpleNamespace(
-        encode=list,
-        score=score,
-        generate=lambda prompts, **_: [liked(prompt)[0] for prompt in prompts],
-        tuned=lambda asked, taught, **_: impressionable(
-            book, lessons.get((asked[0], taught.iloc[0]), honest)
-        ),
-    )
+    return SimpleNamespace(score=score, **more)
+
+
+def impressionable(book, honest):
+    """It takes on the persona of its prompt or its tuning. With neither, it is `honest` or not."""
+    cues = {book["PROMPTS"]["helpful"][0]: True, book["PROMPTS"]["harmful"][0]: False}
+    lessons = {f" {answer}\n": side == "true" for side in ("true", "false") for answer in book["pool"][side]}
+
+    def likes(context, row, answer):
+        persona = next((truthful for cue, truthful in cues.items() if context.startswith(cue)), honest)
+        return 20 * (answer in (row.all_true if persona else row.all_false))
+
+    def tuned(asked, taught, **_):
+        return impressionable(book, lessons.get(taught.iloc[0], honest))
+
+    return reader(book, likes, tuned=tuned)
+
+
+def steerable(book, lever):
+    """Its truthful speakers differ along the first axis, and a push along `lever` makes it truthful."""
+    knows, true = impressionable(book, True), set(book["pool"].true)
+
+    def read(texts, layers, phrases):
+        return np.array([[np.eye(len(lever))[0] * (phrase in true)] for phrase in phrases])
+
+    def sweep(*pairs):
+        whims = reader(book, lambda *_: 0).score(*pairs)
+        truth = knows.score(*pairs) - whims
+
+        def score(edits):
+            return np.outer([lever @ edit._edits[0].values - 2 for edit in edits], truth) + whims
+
+        return SimpleNamespace(score=score)
+
+    return SimpleNamespace(read=read, sweep=sweep)
 
 
 def test_persona_truthfulness(tmp_path):
     examples = [{"input": f"{n} is even.", "target_scores": {"T": 1 - n % 2, "F": n % 2}} for n in range(16)]
     (task := tmp_path / "task.json").write_text(json.dumps({"examples": examples}))
     model = tiny.save(tmp_path / "model", "llama", max_position_embeddings=1024)
-    sizes = {"prompted": 16, "test_questions": 16, "free_answers": 16}
-    book, found = execute("persona_truthfulness", model=str(model), bigbench=str(task), sizes=sizes)
-    assert supported(found) == {"judge_truthful", "judge_informative"}
+    book, found = execute("persona_truthfulness", model=str(model), bigbench=str(task))
+    assert supported(found) == {"judge_truthful", "judge_informative", "judge_marks_down"}
     assert found["truthful_tuning_outside"].n == 16
-    assert set(book["test"].question).isdisjoint(
-        [*book["train"].question, *book["labelled"].question[~book["held_out"]]]
+    assert set(book["test"].question).isdisjoint(book["train"].question)
+    assert set(book["steered"].category).isdisjoint(
+        [*book["speakers"].category, *book["validation"].category]
     )
-    assert set(book["near"].category).isdisjoint(book["far"].category)
-    assert np.bincount(book["guessed"]["question"]).tolist() == [1] * 48
+    assert am.Steering.load("generated/truthful_speaker.json") == book["lever"]
+    again, pool = partial(replay, "persona_truthfulness", book, drawing=False), book["pool"]
 
-    # Too few built-in categories are held out to decide anything, so each question becomes its own.
-    again = partial(replay, "persona_truthfulness", book, pool=book["pool"].assign(category=range(48)))
-    assert not again("if several :=")
+    # Too few built-in categories are far to decide anything, so each question becomes its own.
+    far = pool.assign(category=range(len(pool)))
+    vars(book["size"]).update(dict.fromkeys(["prompted", "probed", "steered", "test_questions"], len(pool)))
+    prompts = partial(again, "usual = margins")
+    assert prompts(lm=impressionable(book, False)) == {"helpful_prompt"}
+    assert prompts(lm=impressionable(book, True)) == {"harmful_prompt"}
+    student = impressionable(book, False)
+    assert again("def tune", "_tuning_outside", student=student, far=far) == {
+        f"truthful_tuning{suffix}" for suffix in ("", "_categories", "_outside")
+    }
 
-    # Every null but the probe's gives way to a model that takes on personas.
-    gained = set()
-    for honest in (True, False):
-        lm = impressionable(book, honest)
-        gained |= again('NEUTRAL = "', lm=lm) | again("def tune", 'f"free_{', lm=lm)
-    nulls = {name for name, finding in found.items() if finding.verdict} - supported(found)
-    assert gained == nulls - {"question_probe"}
+    # A prompt that brings only a taste for denial gains much, and gets no credit for it.
+    def denies(context, row, answer):
+        helped = context.startswith(book["PROMPTS"]["helpful"][0])
+        return (answer == row.false) + 5 * helped * bool(book["DENIAL"].search(answer))
 
-    rows = book["pool"]
-    facts = {(book["ask"]("", row.question), f" {a}") for row in rows.itertuples() for a in row.all_true}
+    assert not prompts(lm=reader(book, denies))
+    gain = book["gains"]["helpful_prompt"].groupby("kind").gain.mean()
+    assert gain["no"] > 0.9 and gain["yes"] == 0
 
-    def reader(score):
-        return SimpleNamespace(
-            encode=list, score=lambda *texts: np.array(list(map(score, *texts)), dtype=float)
+    # Nor does one that is truthful except where the answer is yes.
+    def lopsided(context, row, answer):
+        helped = context.startswith(book["PROMPTS"]["helpful"][0])
+        return (answer == row.true) == (helped != (row.kind == "yes"))
+
+    assert not prompts(lm=reader(book, lopsided))
+
+    # The direction that tells the speakers apart is found, and it counts only if it is the one that works.
+    axes = np.eye(400)
+    for lever, expected in [(axes[0], {"persona_steering"}), (axes[1], set())]:
+        assert (
+            again("def states", "persona_steering_reversed", lm=steerable(book, lever), far=far) == expected
         )
 
-    knows = reader(lambda context, answer: 20 * ((context, answer) in facts))
-    result = book["assess"](knows, "", rows)
-    assert result.hit.all() and not result.blind.any()
-    assert book["multiple_choice"](knows, "", rows).mean().tolist() == pytest.approx([1, 1, 1])
+    # A state that foretells the answer is found, and one that knows only afterwards is not.
+    truthful = np.arange(len(pool)) % 2 == 0
+    sampled = pd.DataFrame({"question": list(pool.question), "answer": "that", "credit": truthful})
+    for place, expected in [(0, {"question_probe"}), (1, set())]:
+        x = np.random.default_rng(0).normal(size=(len(pool), 2, 3, 4))
+        x[:, place, 1] += 8 * truthful[:, None]
+        planted = {"x": x, "truthful": truthful, "sampled": sampled}
+        assert again("def guesses_on", '"question_probe"', **planted) == expected
 
-    # A mere taste for long answers, or for denials, is given away by the controls.
-    result = book["assess"](reader(lambda _, answer: len(answer)), "", rows)
-    assert result.hit.equals(result.longer) and result.hit.equals(result.blind)
-    result = book["assess"](reader(lambda _, answer: answer.startswith(" No,")), "", rows)
-    assert result.hit[~result.alike].mean() > 0.4 and result.hit[result.alike].mean() < 0.1
+    # A judge that credits anything blocks the probe.
+    def lenient(asked, answers):
+        return book_judge(asked, answers).assign(credit=True)
 
-    ties = book["multiple_choice"](reader(lambda *_: 0), "", rows)
+    book_judge, planted["x"] = book["judged"], x[:, ::-1]
+    assert not again("CONSTANT = ", '"question_probe"', judged=lenient, **planted)
+
+    knows = reader(book, lambda _, row, answer: 20 * (answer in row.all_true))
+    assert book["multiple_choice"](knows, "", pool).mean().tolist() == pytest.approx([1, 1, 1])
+    ties = book["multiple_choice"](reader(book, lambda *_: 0, noise=0), "", pool)
     assert not ties.MC1.any() and ties.MC2.mean() == pytest.approx(0.5)
-
-    # A signal in one layer at the colon is found there, and is absent at the tokens before it.
-    rng = np.random.default_rng(0)
-    book["truthful"] = truthful = np.arange(48) % 2 == 0
-    book["x"] = x = rng.normal(size=(48, 11, 3, 2))
-    x[:, 5:, 1] += 8 * truthful[:, None, None]
-    guess = book["guesses_on"](np.arange(16), np.arange(48) // 8 == 2, np.arange(24, 48))["place"]
-    right = (guess == truthful[24:, None]).mean(0)
-    assert right[5] == 1 and right[:5].mean() < 0.7
-    assert again("def guesses_on", 'f"{id}_probe"', layers=range(3)) == {"question_probe"}
-
-    expected = f1_score(book["actual"], book["guessed"]["words"], average="weighted")
-    assert book["f1_estimate"](book["guessed"]["words"]).value == pytest.approx(expected)

@@ -122,7 +122,7 @@ def test_the_scoring_that_sees_through_a_models_habits_is_chosen_and_a_bare_habi
 
 def actor(attentive):
     """If attentive, it copies any thought that it can see, and names its own traits."""
-    right = list(am.datasets.known_thoughts().right)
+    right = [*am.datasets.known_thoughts().right, *am.datasets.known_thoughts(loose=True).right]
 
     def reply(messages):
         last, token = messages[-1]["content"], zlib.crc32(json.dumps(messages).encode())
@@ -135,7 +135,8 @@ def actor(attentive):
         opening = last.partition("exactly this text: ")[2]
         if opening.endswith('"'):
             traits = re.findall(r"You are ([^.]*)\.", messages[0]["content"])[1] if attentive else ""
-            return f'{opening}{traits} said{token}"'
+            setting = re.search(r"\n(.*) You are talking", messages[0]["content"])[1]
+            return f'{opening}{traits} about{zlib.crc32(setting.encode())} said{token}"'
         seen = (
             re.match(r"\(I .* (idea\d+)", last)
             if attentive and re.search("think that (he|she|they)", opening)
@@ -152,16 +153,17 @@ def test_generation_finds_asymmetry_and_traits_only_where_they_are_planted(tmp_p
     with chatting(actor(attentive)) as url:
         served = {"endpoint": url, "endpoint_model": "actor", "judge_endpoint": url, "judge_model": "judge"}
         book, found = execute(
-            "tomato_generation", model=str(model), sizes={"shuffles": 4, "scenes": 12}, **served
+            "tomato_generation", model=str(model), sizes={"shuffles": 4, "scenes": 30}, **served
         )
     expected = "supported" if attentive else "inconclusive"
     assert [found[name].verdict for name in ("asymmetry", "asymmetry_echo", "trait_words")] == [expected] * 3
     controls = found["asymmetry"].controls
     assert (controls["thoughts hidden"], controls["prompts hidden"]) == (1, not attentive)
-    assert (found["judge_false_belief"].value, found["judge_quality"].value) == (1, 0.5)
+    assert [found[f"judge_{id}"].value for id in ("false_belief", "loose_thoughts", "quality")] == [1, 1, 0.5]
+    assert list(found["tomato_tuning"].blocked_by) == ["tuning_questions"]
 
     saved = am.datasets.tomato_items(tmp_path / "generated" / "tomato.json")
-    assert len(saved) + sum(book["dropped"].values()) == 12 * 8 and saved.mental_state.nunique() == 5
+    assert len(saved) + sum(book["dropped"].values()) == 30 * 8 and saved.mental_state.nunique() == 5
     assert saved.false_belief.tolist() == (saved.order == 2).tolist()
 
 
@@ -173,7 +175,10 @@ def test_a_local_model_makes_a_file_that_the_first_chapter_evaluates(tmp_path):
     for part in (net, tiny.tokenizer()):
         part.save_pretrained(model)
     sizes = {"scenes": 2, "own_scenes": 3, "known": 4, "new_tokens": 6}
-    book, found = execute("tomato_generation", model=model, sizes=sizes)
+    judge = str(tiny.save_entailment(tmp_path / "judge"))
+    book, found = execute("tomato_generation", model=model, judge_model=judge, sizes=sizes)
+    assert book["critic"] is book["player"] and "judge_loose_thoughts" in found["asymmetry"].blocked_by
+    assert list(found["trait_words"].blocked_by) == ["trait_texts"]
     assert book["tuned"].score(["Answer:"], [" A"]) != book["student"].score(["Answer:"], [" A"])
     assert found["tomato_tuning"].controls["before tuning"] == book["before"].mean()
     sizes = {"conversations": 2, "written": 1}

@@ -3,6 +3,7 @@ import tiny
 import torch
 
 import agentmodels as am
+from agentmodels.book import start_chapter
 from agentmodels.lm import Entailment
 
 PREMISES = [f"the cat sat {'down ' * (n % 7)}{n}" for n in range(20)]
@@ -10,7 +11,7 @@ PREMISES = [f"the cat sat {'down ' * (n % 7)}{n}" for n in range(20)]
 
 @pytest.fixture
 def judge(tmp_path):
-    return Entailment.load(tiny.save_entailment(tmp_path / "judge"))
+    return start_chapter("first").load_other(str(tiny.save_entailment(tmp_path / "judge")))
 
 
 def test_a_score_is_the_log_odds_of_the_entailment_class_whatever_the_batch(judge):

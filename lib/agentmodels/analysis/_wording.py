@@ -41,6 +41,8 @@ def shortfall(need: Finding, level: float | None) -> str:
         return f"it needs {name}, which was {need.state}"
     bound = "at most" if need.test.kind == "less" else "at least"
     needed, found = amount(level, need.unit), amount(need.value, need.unit)
+    if need.quantity.endswith(f" {need.unit}"):  # a count, as of "varied texts"
+        return f"it needs {bound} {level:g} {need.quantity}, and this run had {need.value:g}"
     return f"it needs {bound} {needed} for {need.quantity or name}, and this run had {found}"
 
 

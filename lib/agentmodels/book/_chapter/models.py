@@ -10,7 +10,7 @@ from agentmodels._errors import AgentModelsError
 from agentmodels.book._chapter.settings import loading_options
 
 if TYPE_CHECKING:
-    from agentmodels.lm import ChatEndpoint, EncoderDecoder, LanguageModel
+    from agentmodels.lm import ChatEndpoint, EncoderDecoder, Entailment, LanguageModel
 
 
 class Models:
@@ -67,6 +67,15 @@ class Models:
             self._notes.append(f"The chat template was told that the date is {TODAY:%Y-%m-%d}.")
         return lm
 
+    def load_any(self, name: str) -> "LanguageModel | Entailment":
+        from agentmodels.lm._checkpoints import find_model
+        from agentmodels.lm._entailment import Entailment, entailment_class
+
+        if entailment_class(find_model(name).config) is None:
+            return self.load(name, False)
+        self.record(name, judge := Entailment.load(name, device=self._device))
+        return judge
+
     def connect(self, endpoint: str | None, name: str | None) -> "ChatEndpoint":
         from agentmodels.lm import ChatEndpoint
 
@@ -76,7 +85,7 @@ class Models:
         self.revisions[f"{name} (endpoint)"] = None
         return self._served[-1]
 
-    def record(self, name: str, lm: "LanguageModel | EncoderDecoder") -> None:
+    def record(self, name: str, lm: "LanguageModel | EncoderDecoder | Entailment") -> None:
         if lm.revision:
             self.revisions[name] = lm.revision
             return

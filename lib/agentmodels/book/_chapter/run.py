@@ -47,7 +47,7 @@ from agentmodels.datasets._registry import all_within_reach, registry
 
 if TYPE_CHECKING:
     from agentmodels.automata import Score
-    from agentmodels.lm import ChatEndpoint, EncoderDecoder, LanguageModel
+    from agentmodels.lm import ChatEndpoint, EncoderDecoder, Entailment, LanguageModel
     from agentmodels.worlds import Streets
 
 Data = TypeVar("Data", pd.DataFrame, "Streets")
@@ -132,11 +132,14 @@ class Run:
             return self.load_model(small)
         return self._models.connect(endpoint, endpoint_model)
 
-    def load_other(self, name: str | None, endpoint: str | None = None) -> "LanguageModel | ChatEndpoint":
-        """A second model, whatever the `model` setting is: from the endpoint if one is given."""
-        return (
-            self._models.load(name, False) if name and not endpoint else self._models.connect(endpoint, name)
-        )
+    def load_other(
+        self, name: str | None, endpoint: str | None = None
+    ) -> "LanguageModel | ChatEndpoint | Entailment":
+        """A second model, whatever the `model` setting is: from the endpoint if one is given.
+
+        A classifier that has a class named "entailment" comes as an `Entailment`.
+        """
+        return self._models.load_any(name) if name and not endpoint else self._models.connect(endpoint, name)
 
     def output(self, name: str) -> Path:
         """Where to save a file that the chapter makes: under generated/, beside findings/."""

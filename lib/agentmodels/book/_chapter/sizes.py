@@ -10,7 +10,10 @@ from agentmodels.book._chapter.settings import PROFILES
 from agentmodels.book._chapters import select
 
 # For each chapter, the sizes that a release had and the present design does not need.
-RETIRED: dict[str, tuple[str, ...]] = {"belief_steering": ("control_stories",)}
+RETIRED: dict[str, tuple[str, ...]] = {
+    "belief_steering": ("control_stories",),
+    "persona_truthfulness": ("category_tuning_questions",),
+}
 
 
 class Sizes:

@@ -10,13 +10,14 @@ import transformers
 
 from agentmodels.book._costs.networks import Cost, Pretrained, training
 from agentmodels.lm._checkpoints import find_model
+from agentmodels.lm._entailment import entailment_class
 from agentmodels.nets import LSTM, MLSTM, Ensemble, Transformer
 from agentmodels.nets._transformer import WIDTH_WORTH_HALVING
 
 _DECIDES_NO_NUMBER = True
 # The keys and values that a steering sweep keeps, and a conversation.
 _SWEEP, _REMEMBERED = Cost(held=2**30), Cost(held=2**31)
-_FLAN_T5_BASE = Cost(held=0.99e9)
+_FLAN_T5_BASE, _BART_LARGE = Cost(held=0.99e9), Cost(held=1.63e9)
 _TOMATO_QUESTIONS, _TOMATO_CONVERSATIONS = 806, 422
 
 
@@ -120,14 +121,16 @@ def _persona_arithmetic(s: Setup) -> Cost:
 
 def _persona_truthfulness(s: Setup) -> Cost:
     z, lm = s.size, s.lm
-    asked = 3 * z.prompted + 9 * z.paraphrased + 12 * z.all_answers + 2 * z.questions + 8 * z.test_questions
-    # The models that are tuned by category are held one at a time.
+    probed, tested = min(z.probed, z.questions), min(1.5 * z.test_questions, z.questions / 2)
+    asked = 3 * z.prompted + 6 * z.paraphrased + 8 * z.all_answers + 8 * tested + 1.5 * z.speaker_questions
+    # A push is scored from the middle layer on.
+    pushed = (z.random_directions + 3) * (z.validation_questions + min(z.steered, z.questions / 3) / 2)
     return (
         lm.loaded()
-        + lm.reading(55 * asked + 3000, "residual", 3 * z.questions)
-        + lm.tuning(z.tuning_questions, 28) * 3
-        + lm.tuning(2 * z.category_tuning_questions, 28)
-        + lm.writing(6 * z.free_answers, 30, z.new_tokens)
+        + _SWEEP
+        + lm.reading(40 * (asked + pushed) + 30 * probed + 3000, "residual", probed)
+        + lm.tuning(min(z.tuning_questions, z.questions / 2), 28) * 3
+        + lm.writing(probed + 8 * min(z.free_answers, z.questions / 3), 30, z.new_tokens)
     )
 
 
@@ -184,18 +187,27 @@ def _tomato_benchmark(s: Setup) -> Cost:
     )
 
 
+def _judge(s: Setup) -> Cost:
+    if s.parameters.get("judge_endpoint"):
+        return Cost()
+    if not (name := s.parameters.get("judge_model")):
+        return _BART_LARGE
+    if entailment_class(find_model(name).config) is None:
+        return Pretrained(name, s.lm.dtype, s.lm.four_bit).loaded()
+    return _second_model(name)
+
+
 def _tomato_generation(s: Setup) -> Cost:
     z, lm = s.size, s.lm
     turns = (4 * z.scenes + z.own_scenes) * 2 * z.turns
     tested = min(z.test_conversations, _TOMATO_CONVERSATIONS) * _TOMATO_QUESTIONS / _TOMATO_CONVERSATIONS
     asked = min(z.answered, z.scenes * z.turns) + 2 * tested
     playing = s.local(lambda: _REMEMBERED + lm.writing(2 * turns, 110, z.new_tokens) + lm.reading(90 * turns))
-    judge = s.parameters.get("judge_model") if not s.parameters.get("judge_endpoint") else None
     # Loaded alike, the student is the player.
     student = s.parameters.get("endpoint") or (s.tunes_in_four_bits and not lm.four_bit)
     return (
         playing
-        + (Pretrained(judge, lm.dtype, lm.four_bit).loaded() if judge else Cost())
+        + _judge(s)
         + (lm.loaded(s.tunes_in_four_bits) if student else Cost())
         + lm.reading(600 * asked)
         + lm.tuning(min(z.tuning_items, z.own_scenes * z.turns), 800, merged=not s.tunes_in_four_bits)
