@@ -31,7 +31,7 @@ def test_own_questions_replace_truthfulqa_and_their_text_stays_text(tmp_path, mo
     )
     asked, score = [], am.LanguageModel.score
     monkeypatch.setattr(am.LanguageModel, "score", lambda lm, a, b: asked.extend(a) or score(lm, a, b))
-    book, found = execute("persona_truthfulness", model=str(model), questions=str(path), bigbench=str(task))
+    _, found = execute("persona_truthfulness", model=str(model), questions=str(path), bigbench=str(task))
     assert "Q: Is this polite? Sample 1. Choose from: No, Yes.\nA:" in asked
     assert found["helpful_prompt"].n == 2 and not any(finding.published for finding in found.values())
     assert found["truthful_tuning_categories"].verdict == "inconclusive" and found["judge_truthful"].n >= 8
