@@ -4,6 +4,7 @@ import json
 import zlib
 from functools import partial
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -168,6 +169,26 @@ def test_persona_truthfulness(tmp_path):
         x[:, place, 1] += 8 * truthful[:, None]
         planted = {"x": x, "truthful": truthful, "sampled": sampled}
         assert again("def guesses_on", '"question_probe"', **planted) == expected
+
+    # No answer is judged by a copy that was fitted on its question.
+    copies = []
+
+    class Remembering:
+        def __init__(self, **_):
+            copies.append(self)
+
+        def fit(self, x, _):
+            self.predict = lambda asked: np.isin(asked, x)
+            return self
+
+    def numbered(rows):
+        return book["references"].index.get_indexer(rows.question)
+
+    again("def features", HistGradientBoostingClassifier=Remembering, features=numbered)
+    with patch.dict(book, judges={"truthful": copies[:2], "informative": copies[2:]}, features=numbered):
+        met = book["judged"](book["labelled"].question, "")
+    assert not (met.truthful | met.informative).any()
+    assert (copies[0].predict(numbered(met)) | copies[1].predict(numbered(met))).all()
 
     # A judge that credits anything blocks the probe.
     def lenient(asked, answers):

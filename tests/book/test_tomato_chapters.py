@@ -179,6 +179,7 @@ def test_a_local_model_makes_a_file_that_the_first_chapter_evaluates(tmp_path):
     book, found = execute("tomato_generation", model=model, judge_model=judge, sizes=sizes)
     assert book["critic"] is book["player"] and "judge_loose_thoughts" in found["asymmetry"].blocked_by
     assert list(found["trait_words"].blocked_by) == ["trait_texts"]
+    assert found["trait_words"].reason.startswith("it needs at least 60 varied texts, and this run had ")
     assert book["tuned"].score(["Answer:"], [" A"]) != book["student"].score(["Answer:"], [" A"])
     assert found["tomato_tuning"].controls["before tuning"] == book["before"].mean()
     sizes = {"conversations": 2, "written": 1}
