@@ -4,7 +4,7 @@ import ast
 import json
 from copy import deepcopy
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import matplotlib.pyplot as plt
 
@@ -37,7 +37,7 @@ def replay(name, book, first, last=None, /, *, drawing=True, **planted):
 
     # Drawing is slow, and `execute` has done it once.
     planted |= {"run": deepcopy(book["run"]), "show": lambda figure, _: plt.close(figure)}
-    planted["show_frames"] = lambda *_, **__: None
+    planted |= {"show_frames": Mock(), "figures": Mock()}
     before = saved(planted["run"])
     with patch.dict(book):
         for statement in ast.parse("\n".join(cells[start : stop + 1])).body:

@@ -15,6 +15,7 @@ from chapters import execute
 from planting import replay, supported
 
 import agentmodels as am
+from agentmodels._appendix.steering import careless
 from agentmodels.analysis._wording import is_claim
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapters import select
@@ -168,7 +169,7 @@ def test_a_direction_is_credited_only_with_what_others_do_not_do(steering_chapte
 
 def test_mending_a_bias_is_not_better_reasoning(steering_chapter):
     book, _ = steering_chapter
-    real = {steering for heads in book["heads"].values() for steering in heads.options().values()}
+    real = {steering for options in book["candidates"] for steering in options.values()}
 
     def gained(effect):
         return gained_with(book, answering(book, effect), '"reasoning_gain"')
@@ -214,7 +215,7 @@ def test_the_steering_chapters_parts(steering_chapter):
         np.subtract(*book["lm"].score(["S T. Al will "] * 2, ["a", "b"])), abs=1e-4
     )
 
-    rows = book["short_stories"](np.random.default_rng(0))
+    rows = careless.short_stories(np.random.default_rng(0))
     combination = rows.story.str.extract(r"(\w+ stores \w+)")[0]
     assert (
         rows.held_out.mean() == pytest.approx(1 / 3)

@@ -62,6 +62,12 @@ def test_the_edition_is_small_enough_to_clone():
 
 
 @chapters
+def test_a_chapter_has_about_five_hundred_lines_of_code_at_most(chapter):
+    cells = _notebooks.code_cells(nbformat.read(chapter.source, 4))
+    assert sum(len(cell.source.splitlines()) for cell in cells) <= 535
+
+
+@chapters
 def test_a_chapter_can_set_itself_up_before_any_other_code(chapter):
     cells = nbformat.read(chapter.source, 4).cells
     first = next(index for index, cell in enumerate(cells) if cell.cell_type == "code")

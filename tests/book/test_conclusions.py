@@ -22,6 +22,7 @@ def plan_of(chapter):
     variables = {"run": SimpleNamespace(finish=lambda conclusion: plans.append(conclusion))}
     variables["hard"] = np.array([True])  # the chapter on ToMATO has questions that overlap fails on
     for cell in chapter.deciding_cells:
+        exec("\n".join(re.findall(r"^from .*_appendix.*conclusion.*", cell.source, re.M)), variables)
         if "conclusion=" in cell.source or "parameters" in cell.tags:
             exec(cell.source, variables)
     return plans[0] if plans else None

@@ -13,6 +13,7 @@ from chapters import execute
 from planting import replay, supported
 from released import write_released
 
+from agentmodels._appendix.sentiment import toy_reviews
 from agentmodels.analysis._wording import is_claim
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
@@ -113,6 +114,6 @@ def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypa
     assert book["fluent_lever"](babbler, lambda strength: strength)(1) == 2
 
     # A generated review is read after a remark, and its opinions mostly follow its tone.
-    reviews = [book["toy_review"](tone, rng) for tone in [0, 1] * 100]
-    assert book["toy_review"](0, rng, whole=False).endswith(tuple(book["REMARKS"]))
-    assert np.mean(np.equal(book["toy_judge"](reviews), [0, 1] * 100)) > 0.95
+    reviews = [toy_reviews.review(tone, rng) for tone in [0, 1] * 100]
+    assert toy_reviews.review(0, rng, whole=False).endswith(tuple(toy_reviews.REMARKS))
+    assert np.mean(np.equal(toy_reviews.judge(reviews), [0, 1] * 100)) > 0.95

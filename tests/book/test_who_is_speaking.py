@@ -63,7 +63,7 @@ def test_only_a_model_that_ties_traits_to_speakers_passes(tmp_path):
     )
 
     def passed(**kind):
-        first, last = "def your_cases", 'f"{trait}_steering"'
+        first, last = "def staged", 'f"{trait}_steering"'
         return replay(
             "who_is_speaking", book, first, last, drawing=False, size=size, lm=Planted(book, **kind)
         )

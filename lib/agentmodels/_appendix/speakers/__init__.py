@@ -1,0 +1,1 @@
+"""For the chapter “Who is speaking?”."""

@@ -1,0 +1,1 @@
+"""For the chapter “Tracking the state of things”."""

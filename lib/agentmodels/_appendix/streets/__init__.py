@@ -1,0 +1,1 @@
+"""For the chapter “A map of the streets”."""
