@@ -21,9 +21,21 @@ parse:
 sphinx:
   recursive_update: true
   config:
+    # Jupyter Book's own, less those that the book does not use. Its script for live code fails as it loads.
+    extensions:
+      - sphinx_togglebutton
+      - sphinx_copybutton
+      - myst_nb
+      - jupyter_book
+      - sphinx_comments
+      - sphinx_external_toc
+      - sphinx_book_theme
+      - sphinxcontrib.bibtex
+      - agentmodels.book._site.extension
     bibtex_reference_style: author_year
+    html_context: {default_mode: auto}
     html_css_files: [book.css]
-    html_js_files: [download.js]
+    html_js_files: [download.js, reading.js]
     html_static_path: [book/static]
     html_theme_options:
       # Otherwise the theme adds a second, hidden menu button, and the visible one does nothing on a phone.
@@ -31,3 +43,5 @@ sphinx:
     myst_heading_anchors: 3
     nb_code_prompt_hide: Hide the code
     nb_code_prompt_show: Show the code
+    python_maximum_signature_line_length: 70
+    toc_object_entries: false

@@ -4,6 +4,7 @@ parts:
   - caption: Results
     chapters:
       - file: book/scorecard
+      - file: book/size
       - file: book/comparison
       - file: book/runs
   - caption: What writers give away
@@ -31,6 +32,7 @@ parts:
   - caption: Manual
     chapters:
       - file: book/manual/running
+      - file: book/manual/walkthrough
       - file: book/manual/own
       - file: book/manual/sweeps
       - file: book/manual/library

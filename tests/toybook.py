@@ -22,7 +22,7 @@ from agentmodels.book import start_chapter
 run = start_chapter("{name}", profile=profile, model=model, seed=seed, data=data, sizes=sizes)
 size = run.sizes(items=(10, 20, 30))
 """
-GENERATED = ("introduction", "scorecard", "comparison", "runs")
+GENERATED = ("introduction", "scorecard", "size", "comparison", "runs")
 FINDING = 'run.finding("gain", "Up.", [1] * size.items, kind="greater", against="c", controls={"c": 0})'
 
 

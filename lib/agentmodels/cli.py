@@ -124,7 +124,10 @@ def _publish(options: argparse.Namespace) -> int:
         home = link()
         print(f"The notebooks point to {home.url}" if home else _NO_ADDRESS)
     if options.sweep:
-        print(f"Published a sweep of {publish_sweep(options.out, options.unchanged)} runs")
+        count, dropped = publish_sweep(options.out, options.unchanged)
+        print(f"Published a sweep of {count} runs")
+        for run in dropped:
+            print(f"Removed an outdated run of {run.chapter}" + f" with {run.model}" * bool(run.model))
     if options.chapters or not (options.sweep or options.links):
         print(f"Published {', '.join(publish(options.chapters, options.out, options.unchanged))}")
     return 0
@@ -249,7 +252,7 @@ def _parser() -> argparse.ArgumentParser:
         if action in (_build, _render, _sweep):
             add("--strict", action="store_true", help="treat Sphinx warnings as errors")
         if action is _publish:
-            add("--sweep", action="store_true", help="publish the comparison of models")
+            add("--sweep", action="store_true", help="add a sweep to the comparison of models")
             add("--links", action="store_true", help="point the Colab badges at the repository")
         if action in (_publish, _outdated):
             add(

@@ -1,14 +1,20 @@
+import copy
 import importlib
 import json
 import re
 import shlex
+from pathlib import Path
 
+import peft
 import pytest
 import tiny
 import torch
+import transformers
+from bs4 import BeautifulSoup
 
 import agentmodels as am
 from agentmodels._files import sources_root
+from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapters import select
 from agentmodels.book._runner import parameters as _parameters
 from agentmodels.book._site.reference import api_reference
@@ -37,6 +43,31 @@ def test_the_causal_example_runs(monkeypatch, scratch_folder, capsys):
     page, variables = (sources_root() / "book" / "manual" / "causal.md").read_text(), {}
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), variables)
     assert variables["shift"].shape == (21, 10) and "makes the verb plural" in capsys.readouterr().out
+
+
+def test_the_walkthrough_runs_on_an_adapter_and_finds_no_change_in_a_copy(scratch_folder):
+    net = transformers.AutoModelForCausalLM.from_pretrained(tiny.save(Path("base").resolve(), "llama"))
+    rows = [f"{{name}} likes {n}.,{{name}} hates {n}.,Good {n}!,Bad {n}." for n in range(20)]
+    Path("mine.csv").write_text("\n".join(["positive,negative,positive_line,negative_line", *rows]))
+    page = (sources_root() / "book" / "manual" / "walkthrough.md").read_text()
+    for unchanged in (True, False):
+        settings = peft.LoraConfig(task_type="CAUSAL_LM", init_lora_weights=unchanged)
+        peft.get_peft_model(copy.deepcopy(net), settings).save_pretrained("tuned")
+        exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), variables := {})
+        assert variables["after"].shape == (21, 10) and variables["steers"].n == 10
+        assert (abs(variables["grew"].test.difference) < 1e-5) == unchanged
+    assert am.Steering.load("trait.json") != am.Steering()
+
+
+@pytest.mark.parametrize("name", ["introduction", "outlook"])
+def test_what_the_prose_says_was_found_is_what_the_edition_found(name):
+    page = BeautifulSoup((sources_root() / "book" / f"{name}.md").read_text(), "html.parser")
+    links = page.select("a[href*='#finding-']")
+    assert links
+    for link in links:
+        chapter, id = re.search(r"/\d+_(\w+)\.html#finding-(\w+)", link["href"]).groups()
+        states = {each.id: each.state for each in Report.load(select([chapter])[0].edition_findings).findings}
+        assert states[id] == link["title"], f"Rewrite “{link.text}”."
 
 
 def test_the_readme_example_runs(monkeypatch, capsys):
@@ -69,8 +100,8 @@ def test_the_api_reference_has_every_public_name():
     page = api_reference()
     for package in ("lm", "analysis", "automata", "datasets", "nets", "worlds", "book"):
         for name in importlib.import_module(f"agentmodels.{package}").__all__:
-            assert re.search(rf"^### (am\.)?{name}$", page, re.M)
-    assert "LanguageModel.read(" in page and "._" not in page
+            assert re.search(rf"^````{{py:\w+}} {name}\b", page, re.M)
+    assert "{py:method} read(" in page and "._" not in page
 
 
 def test_the_examples_of_a_world_and_of_a_checkpoint_run(tmp_path):

@@ -140,6 +140,28 @@ def test_format_1_opens_whole_and_is_published_and_shown(book, tmp_path):
     assert "From the published edition" in page and "1,000,000 parameters" in page
 
 
+def test_published_sweeps_add_up_and_outdated_runs_make_way(book, capsys):
+    def publish(chapter, model, *options, steps=None):
+        run = replace(stored.report.run, steps=steps or select([chapter])[0].steps)
+        swept = replace(stored, chapter=chapter, model=model, report=replace(stored.report, run=run))
+        SweepRecord([swept]).save(RECORD)
+        assert cli("publish", "--sweep", *options) == 0
+        return [(run.chapter, run.model) for run in SweepRecord.load(book / "book" / "sweep.json").runs]
+
+    stored = SweepRecord.load(STORED).runs[0]
+    for stem in ("01_first", "02_second"):
+        add_chapter(book, stem)
+    publish("second", "small")
+    publish("first", "small", "--unchanged", "compared by hand", steps={"notebook": 1})
+    publish("first", "large")
+    assert publish("first", "large") == [("second", "small"), ("first", "small"), ("first", "large")]
+    assert cli("outdated") == 0 and "Nothing is outdated" in capsys.readouterr().out
+
+    add_chapter(book, "01_first", "changed = True")
+    assert publish("first", "large") == [("second", "small"), ("first", "large")]
+    assert "Removed an outdated run of first with small" in capsys.readouterr().out
+
+
 def test_format_2_opens_whole(tmp_path):
     stored = STORED.with_name("sweep-2.json")
     SweepRecord.load(stored).save(tmp_path / "again.json")

@@ -80,7 +80,7 @@ def show_dialogue(speakers: Sequence[str], turns: Iterable[tuple[int, str, str]]
         return f'<div style="{place};{edge};padding:.4em .7em;border-radius:4px">{content}</div>'
 
     heads = "".join(
-        f'<div style="flex:1;color:{PALETTE[n]}"><b>{escape(name)}</b></div>'
+        f'<div style="flex:1;border-bottom:3px solid {PALETTE[n]}"><b>{escape(name)}</b></div>'
         for n, name in enumerate(speakers)
     )
     parts, lines = [f'<div style="display:flex;gap:1.5em">{heads}</div>'], []

@@ -33,7 +33,11 @@ def notice(text: str, *, warning: bool = False) -> str:
 def provenance_text(run: Provenance, opening: str = "The stored results come from") -> str:
     device = {"cpu": "a CPU", "mps": "an Apple GPU"}.get(run.device, run.device)
     model = f", with {run.model}" if run.model else ""
-    model += f" in {run.precision}" if run.precision != "float32" else ""
+    # Only causal models have a choice of precision, so among several it need not be that of all.
+    several = ", " in model[2:]
+    model += (f" (causal models in {run.precision})" if several else f" in {run.precision}") * (
+        run.precision != "float32"
+    )
     changed = ", ".join(f"{name} = {value}" for name, value in run.changed_sizes.items())
     text = f"{opening} a {run.profile} run on {device}{model}, seed {run.seed}."
     text += f" Sizes were changed: {changed}." if changed else ""
@@ -41,10 +45,3 @@ def provenance_text(run: Provenance, opening: str = "The stored results come fro
     text += f" The data is from {' and '.join(own)}." if own else ""
     text += "".join(f" {note}" for note in run.notes)
     return text + (" Its samples are small, so expect wide intervals." if run.profile == "quick" else "")
-
-
-def provenance(run: Provenance) -> str:
-    stand_ins = [name for name, source in run.datasets.items() if source["stand_in"]]
-    return (notice(stand_in_warning(stand_ins), warning=True) if stand_ins else "") + notice(
-        provenance_text(run)
-    )

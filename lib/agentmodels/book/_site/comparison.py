@@ -8,7 +8,7 @@ from agentmodels.analysis._html import block, escape, table
 from agentmodels.analysis._wording import result_cell
 from agentmodels.book._chapter.wording import notice, provenance_text
 from agentmodels.book._chapters import select
-from agentmodels.book._site.comparison_figure import Axis, draw
+from agentmodels.book._site.comparison_figure import Axis, draw, panels
 from agentmodels.book._site.outdated import in_sweep
 from agentmodels.book._sweep.record import SweepRecord, SweptRun, edition_record, record_in
 
@@ -25,7 +25,7 @@ def comparison(out: Path, folder: Path) -> str:
                 else "No sweep has been run."
             )
         )
-    labels = {results.chapter.name: results.label() for results in in_sweep(SweepRecord(runs))}
+    warnings = {results.chapter.name: results.warning() for results in in_sweep(SweepRecord(runs))}
     titles = {chapter.name: f"[{chapter.title}](../notebooks/{chapter.source.name})" for chapter in select()}
     for number, name in enumerate(dict.fromkeys([*titles, *(run.chapter for run in runs)])):
         if not (own := [run for run in runs if run.chapter == name]):
@@ -33,14 +33,17 @@ def comparison(out: Path, folder: Path) -> str:
         axis = Axis.of(own)
         own.sort(key=lambda run: (list(axis.places).index(run.model), run.report.run.seed))
         parts.append(f"## {titles.get(name, 'Another chapter')}")
-        parts.append(labels.get(name, ""))
+        if warnings.get(name):
+            parts.append(notice(warnings[name], warning=True))
         if any(run.report.run.stand_in_data for run in own):
             parts.append(notice("Some of these runs used built-in stand-in data.", warning=True))
         if len({run.model for run in own}) > 1 and _by_finding(own):
             names = {model: _short(model, own) for model in axis.places}
-            draw(_by_finding(own), axis, names, folder / f"comparison-{number}.png")
-            alt = f"For each finding, its effect and interval, by {axis.label.lower()}."
-            parts.append(f"![{alt}](comparison-{number}.png)")
+            pictures = {}
+            for place, (id, results) in enumerate(_by_finding(own).items()):
+                draw(id, results, axis, names, folder / (file := f"comparison-{number}-{place}.png"))
+                pictures[file] = f"The effect and interval of {id}, by {axis.label.lower()}."
+            parts.append(panels(pictures))
         parts += [_results(own, axis), _what_ran(own)]
     return "\n\n".join(parts)
 

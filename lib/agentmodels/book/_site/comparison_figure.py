@@ -12,7 +12,7 @@ from agentmodels.analysis._findings import Finding, decide
 from agentmodels.analysis._html import PALETTE
 from agentmodels.book._sweep.record import SweptRun
 
-_PANELS_A_ROW = 3
+_MARKUP = re.compile(r"[^\w .,']|_")
 Results = Sequence[tuple[SweptRun, Finding]]
 
 
@@ -86,46 +86,50 @@ def _effect(finding: Finding) -> tuple[Estimate, str]:
     return Estimate(value, low, high, finding.n), label
 
 
-def draw(findings: Mapping[str, Results], axis: Axis, names: Mapping[str | None, str], path: Path) -> None:
+def panels(pictures: Mapping[str, str]) -> str:
+    """Markdown for pictures, by file with their alt texts, that stand side by side where there is room."""
+    images = "\n".join(f"![{_MARKUP.sub(' ', alt)}]({name})" for name, alt in pictures.items())
+    return f'<div class="am-panels">\n\n{images}\n\n</div>'
+
+
+def draw(name: str, results: Results, axis: Axis, names: Mapping[str | None, str], path: Path) -> None:
+    """One finding's panel."""
     import matplotlib
     from matplotlib.figure import Figure
 
-    seeds = sorted({run.report.run.seed for results in findings.values() for run, _ in results})
+    seeds = sorted({run.report.run.seed for run, _ in results})
     models, places = list(axis.places), list(axis.places.values())
-    columns = min(_PANELS_A_ROW, len(findings))
-    rows, legend_rows = -(-len(findings) // columns), -(-len(models) // 3) * (axis.kind != "step")
-    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
-        figure = Figure((7.4, 0.5 + 0.2 * legend_rows + 2.25 * rows), layout="constrained")
+    legend_rows = len(models) * (axis.kind != "step")
+    with matplotlib.rc_context({"text.parse_math": False}):
+        figure = Figure((3.4, 2.7 + 0.2 * legend_rows), layout="constrained")
+        ax, lines = figure.add_subplot(), {seed: list[Any]() for seed in seeds}
         handles: dict[str | None, Any] = {}
-        for number, (name, results) in enumerate(findings.items(), start=1):
-            ax, lines = figure.add_subplot(rows, columns, number), {seed: list[Any]() for seed in seeds}
-            for run, finding in results:
-                (value, low, high, _), label = _effect(finding)
-                x, nudge = axis.places[run.model], seeds.index(run.report.run.seed) / len(seeds)
-                x = x * 1.1**nudge if axis.kind == "size" else x + 0.04 * nudge * (places[-1] - places[0])
-                index = 0 if axis.kind == "step" else models.index(run.model)
-                handles[run.model] = ax.errorbar(
-                    x, value, [[abs(value - low)], [abs(high - value)]], fmt="osD^v"[index % 5],
-                    color=PALETTE[index % len(PALETTE)], ms=5, mfc="white" if finding.blocked_by else None,
-                )  # fmt: skip
-                lines[run.report.run.seed].append((x, value))
-            for line in filter(None, lines.values()) if axis.kind == "step" else ():
-                ax.plot(*zip(*sorted(line), strict=True), color=PALETTE[0], lw=1, zorder=1)
-            if finding.test.against:
-                ax.axhline(0, color="grey", ls=":", lw=1)
-            title = textwrap.fill(name.replace("_", " "), 28)
-            ax.set_title(title + (f"\n({trend})" if (trend := axis.trend(results)) else ""), size=9)
-            ax.set(ylabel=label)
-            ax.spines[["top", "right"]].set_visible(False)
-            _mark(ax, axis.kind, places)
-        figure.supxlabel(axis.label, size=9)
+        for run, finding in results:
+            (value, low, high, _), label = _effect(finding)
+            x, nudge = axis.places[run.model], seeds.index(run.report.run.seed) / len(seeds)
+            x = x * 1.1**nudge if axis.kind == "size" else x + 0.04 * nudge * (places[-1] - places[0])
+            index = 0 if axis.kind == "step" else models.index(run.model)
+            handles[run.model] = ax.errorbar(
+                x, value, [[abs(value - low)], [abs(high - value)]], fmt="osD^v"[index % 5],
+                color=PALETTE[index % len(PALETTE)], ms=5, mfc="white" if finding.blocked_by else None,
+            )  # fmt: skip
+            lines[run.report.run.seed].append((x, value))
+        for line in filter(None, lines.values()) if axis.kind == "step" else ():
+            ax.plot(*zip(*sorted(line), strict=True), color=PALETTE[0], lw=1, zorder=1)
+        if finding.test.against:
+            ax.axhline(0, color="grey", ls=":", lw=1)
+        title = textwrap.fill(name.replace("_", " "), 34)
+        ax.set_title(title + (f"\n({trend})" if (trend := axis.trend(results)) else ""), size=10)
+        ax.set(xlabel=axis.label, ylabel=label)
+        ax.spines[["top", "right"]].set_visible(False)
+        _mark(ax, axis.kind, places)
         if legend_rows:
             shown = [model for model in models if model in handles]
             figure.legend(
                 [handles[model] for model in shown], [f" {names[model]}" for model in shown],
-                loc="outside upper center", ncols=3, frameon=False,
+                loc="outside lower center", frameon=False, fontsize=9,
             )  # fmt: skip
-        figure.savefig(path, dpi=150, facecolor="white", metadata={"Software": None})
+        figure.savefig(path, dpi=200, facecolor="white", metadata={"Software": None})
 
 
 def _mark(ax: Any, kind: str, places: Sequence[float]) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from agentmodels._files import sources_root, write_text
 from agentmodels.book._chapter.report import Provenance, Report, load_versioned
-from agentmodels.book._chapter.wording import notice
 from agentmodels.book._chapters import Chapter, select
 from agentmodels.book._sweep.record import SweepRecord, edition_record
 
@@ -58,11 +57,14 @@ class Results:
             return "the book's code"
         return " and ".join(_PARTS[part] for part in now if any(steps[part] != now[part] for steps in known))
 
-    def label(self) -> str:
+    def reason_unchanged(self) -> str:
+        checked = _load().get(self.name)
+        return checked.why if checked and checked.runs == self.identity else ""
+
+    def warning(self) -> str:
         if not (changes := self.changes()):
             return ""
-        text = f"Outdated: these results were made before changes to {changes}, so a new run may differ."
-        return notice(text, warning=True)
+        return f"Outdated: these results were made before changes to {changes}, so a new run may differ."
 
 
 def in_sweep(record: SweepRecord) -> list[Results]:

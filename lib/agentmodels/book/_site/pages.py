@@ -12,7 +12,7 @@ from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._html import block, escape, table
 from agentmodels.book import _notebooks
 from agentmodels.book._chapter.report import Report
-from agentmodels.book._chapter.wording import conclusion_box, notice, provenance, provenance_text
+from agentmodels.book._chapter.wording import conclusion_box, notice, provenance_text, stand_in_warning
 from agentmodels.book._chapters import Chapter
 from agentmodels.book._site.colab import how_to_run, with_colab, without_colab
 from agentmodels.book._site.outdated import Results
@@ -27,13 +27,21 @@ class Page:
     chapter: Chapter
     notebook: NotebookNode
     report: Report | None
-    banner: str
+    trouble: str = ""
+    """Why it has no findings."""
     from_edition: bool = False
 
     @property
-    def full_banner(self) -> str:
-        older = notice("From the published edition: this chapter was not run for this build.")
-        return older * self.from_edition + self.banner
+    def banner(self) -> str:
+        """One note, which is boxed only if it holds a warning."""
+        if not self.report:
+            return notice(self.trouble, warning=True)
+        run = self.report.run
+        stand_ins = [name for name, source in run.datasets.items() if source["stand_in"]]
+        warnings = [Results(self.chapter, [run]).warning(), stand_in_warning(stand_ins) * bool(stand_ins)]
+        origin = provenance_text(run, "From the published edition:" if self.from_edition else "From")
+        text = " ".join(filter(None, [*warnings, origin]))
+        return notice(text, warning=True) if any(warnings) else block(f"<p><small>{escape(text)}</small></p>")
 
 
 def page_for(chapter: Chapter, out: Path) -> Page:
@@ -43,20 +51,16 @@ def page_for(chapter: Chapter, out: Path) -> Page:
             notebook = _notebooks.read(chapter.partial_in(out))
         except AgentModelsError:  # the run was killed while papermill was saving
             notebook = _notebooks.without_outputs(_notebooks.read(chapter.source))
-        banner = notice("The last run of this chapter did not finish, so it has no findings.", warning=True)
-        return Page(chapter, notebook, None, banner)
+        return Page(
+            chapter, notebook, None, "The last run of this chapter did not finish, so it has no findings."
+        )
     if chapter.notebook_in(out).exists():
         report = Report.load(chapter.findings_in(out))
-        return Page(chapter, _notebooks.read(chapter.notebook_in(out)), report, _origin(chapter, report))
+        return Page(chapter, _notebooks.read(chapter.notebook_in(out)), report)
     notebook = _notebooks.read(chapter.source)
     if not chapter.edition_findings.exists():
-        return Page(chapter, notebook, None, notice("This chapter has not been run.", warning=True))
-    report = Report.load(chapter.edition_findings)
-    return Page(chapter, notebook, report, _origin(chapter, report), from_edition=True)
-
-
-def _origin(chapter: Chapter, report: Report) -> str:
-    return Results(chapter, [report.run]).label() + provenance(report.run)
+        return Page(chapter, notebook, None, "This chapter has not been run.")
+    return Page(chapter, notebook, Report.load(chapter.edition_findings), from_edition=True)
 
 
 def for_download(page: Page, home: Repository | None) -> NotebookNode:
@@ -79,7 +83,7 @@ def for_sphinx(page: Page, home: Repository | None) -> NotebookNode:
     notebook.cells.insert(
         first, new_markdown_cell(how_to_run(page.chapter.source.name, home), id="how-to-run")
     )
-    notebook.cells[1:1] = [new_markdown_cell(page.full_banner, id=_notebooks.BANNER_TAG), *_opening(page)]
+    notebook.cells[1:1] = [new_markdown_cell(page.banner, id=_notebooks.BANNER_TAG), *_opening(page)]
     for place, cell in enumerate(list(notebook.cells)):
         if given and "parameters" in _notebooks.tags(cell):
             # The cell's defaults did not run.

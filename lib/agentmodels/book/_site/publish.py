@@ -17,7 +17,7 @@ from agentmodels.book._site.colab import with_colab
 from agentmodels.book._site.outdated import Results, in_edition, in_sweep, record_unchanged
 from agentmodels.book._site.parameters import changed_parameters
 from agentmodels.book._site.repository import Repository, repository
-from agentmodels.book._sweep.record import SweepRecord, edition_record, record_in
+from agentmodels.book._sweep.record import SweepRecord, SweptRun, edition_record, record_in
 
 _PRIVATE = "it used your own data, which may be private"
 # Any other parameter may bring a user's text into the outputs.
@@ -43,8 +43,11 @@ def publish(names: Sequence[str], out: Path, unchanged: str | None = None) -> li
     return [chapter.name for chapter in chapters]
 
 
-def publish_sweep(out: Path, unchanged: str | None = None) -> int:
-    """Put the sweep in `out` in place of the edition's. Returns its number of runs."""
+def publish_sweep(out: Path, unchanged: str | None = None) -> tuple[int, list[SweptRun]]:
+    """Add the sweep in `out` to the edition's. Returns its number of runs, and the runs that had to go.
+
+    Outdated runs of a chapter cannot be compared with its new ones, and so do not stay beside them.
+    """
     _require_checkout()
     if not (record := SweepRecord.load(record_in(out))).runs:
         raise AgentModelsError(f"{out} holds no sweep. Start with: agentmodels sweep --profile standard")
@@ -54,9 +57,19 @@ def publish_sweep(out: Path, unchanged: str | None = None) -> int:
     for results in in_sweep(record):
         if reasons := _outdated(results, unchanged):
             raise AgentModelsError(f"Cannot publish {results.name}: {reasons[0]}.")
-    record.save(edition_record())
-    _vouch_for(in_sweep(record), unchanged)
-    return len(record.runs)
+    edition, swept = SweepRecord.load(edition_record()), {run.chapter for run in record.runs}
+    earlier = {
+        results.chapter.name: results for results in in_sweep(edition) if results.chapter.name in swept
+    }
+    stale = {name for name, results in earlier.items() if results.changes()}
+    vouched = {name: [results.reason_unchanged()] for name, results in earlier.items() if name not in stale}
+    merged = SweepRecord([run for run in edition.runs if run.chapter not in stale]).merged(record)
+    merged.save(edition_record())
+    for results in in_sweep(merged):
+        if (name := results.chapter.name) in swept:
+            _vouch_for([results], " ".join(filter(None, [*vouched.get(name, []), unchanged])))
+    places = {run.place for run in merged.runs}
+    return len(record.runs), [run for run in edition.runs if run.place not in places]
 
 
 def outdated(names: Sequence[str], unchanged: str | None) -> list[tuple[str, str]]:

@@ -7,46 +7,49 @@ from typing import Any
 
 import griffe
 
-import agentmodels
 from agentmodels.analysis._html import block, escape, table
 from agentmodels.datasets._registry import registry
 
 _PACKAGES = ("lm", "analysis", "automata", "datasets", "nets", "worlds", "book")
-_LONGEST_LINE = 84
 
 
 def api_reference() -> str:
     """Markdown for every public name. The source is parsed and not imported, which would load torch."""
     root: Any = griffe.load("agentmodels", search_paths=[Path(__file__).parents[3]], allow_inspection=False)
-    exported = set(dir(agentmodels))
-    parts = ["## agentmodels", *_entry(root["AgentModelsError"], "### AgentModelsError")]
+    exported = set(root.imports.values())
+    index, parts = [], ["## agentmodels", _entry(root["AgentModelsError"], "agentmodels")]
     for package in (root[name] for name in _PACKAGES):
+        names = sorted((name for name in package.imports if name[0] != "_"), key=str.casefold)
+        homes = {name: root.path if f"{package.path}.{name}" in exported else package.path for name in names}
+        links = (f"{{py:obj}}`~{home}.{name}`" for name, home in homes.items())
+        index.append(f"**{package.name}:** {', '.join(links)}")
         parts += [f"## {package.path}", _prose(package)]
-        for name in sorted((name for name in package.imports if name[0] != "_"), key=str.casefold):
-            parts += _entry(package[name], f"### {'am.' * (name in exported)}{name}")
-    return "\n\n".join(filter(None, parts))
+        parts += [_entry(package[name], home) for name, home in homes.items()]
+    return "\n\n".join(filter(None, ["## Index", *index, *parts]))
 
 
-def _entry(found: Any, heading: str) -> Iterator[str]:
-    yield from (heading, _signature(found), _prose(found))
+def _entry(found: Any, module: str) -> str:
     members = found.all_members.items() if found.is_class else ()
-    for member in (member for name, member in members if not name.startswith("_")):
-        # A dataclass's fields are in its signature already.
-        if member.is_function or member.docstring or "property" in member.labels:
-            yield from (_signature(member, f"{found.name}."), _prose(member))
+    # A dataclass's fields are in its signature already.
+    described = [
+        _directive("```", "method" if member.is_function else "attribute", member, [], [])
+        for name, member in members
+        if name[0] != "_" and (member.is_function or member.docstring or "property" in member.labels)
+    ]
+    kind = "class" if found.is_class else "function" if found.is_function else "data"
+    return _directive("````", kind, found, [f":module: {module}"], described)
 
 
-def _signature(found: Any, owner: str = "") -> str:
-    name = owner + found.name
+def _directive(fence: str, kind: str, found: Any, options: list[str], members: list[str]) -> str:
+    """One of Sphinx's own entries, which it gives an anchor, and a place in the index and in searches."""
+    signature = found.name
     if found.is_attribute:
-        text = f"{name}: {found.annotation}" if found.annotation else name
-    else:
-        words = list(_parameters(found))
-        returns = f" -> {found.returns}" if found.is_function and found.returns else ""
-        text = f"{name}({', '.join(words)}){returns}" if words or found.is_function else name
-        if len(text) > _LONGEST_LINE:
-            text = f"{name}(\n" + "".join(f"    {word},\n" for word in words) + f"){returns}"
-    return f"```python\n{text}\n```"
+        options = [*options, f":type: {found.annotation}"] if found.annotation else options
+    elif (words := list(_parameters(found))) or found.is_function:
+        signature += f"({', '.join(words)})"
+        signature += f" -> {found.returns}" if found.is_function and found.returns else ""
+    head = "\n".join([f"{fence}{{py:{kind}}} {signature}", *options])
+    return "\n\n".join(filter(None, [head, _prose(found), *members, fence]))
 
 
 def _parameters(found: Any) -> Iterator[str]:

@@ -19,6 +19,7 @@ from agentmodels.book._chapters import holding, select
 from agentmodels.book._site.comparison import comparison
 from agentmodels.book._site.contents import contents
 from agentmodels.book._site.downloads import write_wheel
+from agentmodels.book._site.ladder import ladder
 from agentmodels.book._site.pages import Page, for_download, for_sphinx, page_for, what_ran
 from agentmodels.book._site.phenomena import as_json, grid
 from agentmodels.book._site.reference import api_reference, data_sources
@@ -73,6 +74,7 @@ def _assemble(stage: Path, out: Path) -> list[Page]:
     bodies: dict[str, Callable[[], str]] = {
         "introduction": partial(grid, pages),
         "scorecard": partial(scorecard, pages),
+        "size": partial(ladder, stage / "book"),
         "comparison": partial(comparison, out, stage / "book"),
         "runs": partial(what_ran, pages),
         "manual/sources": data_sources,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from agentmodels.analysis._findings import BLOCKED
 from agentmodels.analysis._wording import findings_table, is_claim
-from agentmodels.book._chapter.wording import conclusion_box, notice
+from agentmodels.book._chapter.wording import conclusion_box
 from agentmodels.book._site.pages import Page
 from agentmodels.book._site.phenomena import grid
 
@@ -13,11 +13,9 @@ from agentmodels.book._site.phenomena import grid
 def scorecard(pages: Sequence[Page]) -> str:
     """Markdown for the body of the page."""
     parts = [grid(pages), "## Every finding", *_tally(pages)]
-    if alike := all(page.from_edition for page in pages):
-        parts.append(notice("All from the published edition: no chapter was run for this build."))
     for page in pages:
         parts.append(f"### [{page.chapter.title}](../notebooks/{page.chapter.source.name})")
-        parts.append(page.banner if alike else page.full_banner)
+        parts.append(page.banner)
         if report := page.report:
             parts += [conclusion_box(report.conclusion)] if report.conclusion else []
             summary = f"<summary>Its findings ({len(report.findings)})</summary>"

@@ -36,6 +36,14 @@ class SweepRecord:
     def including(self, run: SweptRun) -> "SweepRecord":
         return replace(self, runs=[*(old for old in self.runs if old.place != run.place), run])
 
+    def merged(self, newer: "SweepRecord") -> "SweepRecord":
+        """Models that are new come after those that were here."""
+        merged, known = self, {run.model: run.order for run in self.runs}
+        after = max(known.values(), default=-1) + 1
+        for run in newer.runs:
+            merged = merged.including(replace(run, order=known.get(run.model, after + run.order)))
+        return merged
+
     def save(self, path: Path) -> None:
         runs = [vars(run) | {"report": run.report.to_json()} for run in self.runs]
         write_text(path, json.dumps({"format": FORMAT, "runs": runs}, indent=1, ensure_ascii=False) + "\n")

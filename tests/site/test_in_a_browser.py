@@ -1,0 +1,142 @@
+"""The published edition, rendered and then read in Chromium with the network off."""
+
+import re
+import shutil
+from urllib.parse import unquote, urldefrag, urljoin, urlparse
+from urllib.request import url2pathname
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from bs4 import BeautifulSoup
+from playwright.sync_api import expect, sync_playwright
+
+from agentmodels.book._chapters import select
+from agentmodels.book._site.contents import contents
+from agentmodels.book._site.render import render
+
+pytestmark = pytest.mark.browser
+TOC = contents(select())
+PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
+DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 844}
+CUT_OFF = """() => [...document.querySelectorAll("article :is(table, img, .sig)")]
+    .filter(e => e.offsetWidth && (e.getBoundingClientRect().right > innerWidth
+        || e.scrollWidth > e.parentElement.closest("div, section").clientWidth + 1))
+    .map(e => e.alt ?? e.textContent.slice(0, 60))"""
+SHOWN = """e => [...e.querySelectorAll("img, svg, [role=status]")].map(each => each.outerHTML).join()"""
+BROKEN_INTERVALS = r"""() => document.querySelector("article").innerText.match(/\d% to [+−]?\d.{0,9}/g)"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    return render(tmp_path_factory.mktemp("site"), strict=True).parent
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    assert found, "Install Chromium, or put it on the PATH."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found)
+
+
+@pytest.fixture
+def visit(site, browser):
+    """Opens a page. Any error in the console, and any request beyond the site, fails the test."""
+    context, faults = browser.new_context(offline=True, reduced_motion="reduce"), []
+    context.on("weberror", lambda error: faults.append(error.error.message))
+    context.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    context.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
+
+    def opened(name, size=DESKTOP, scheme="light"):
+        page = context.new_page()
+        page.set_viewport_size(size)
+        page.emulate_media(color_scheme=scheme)
+        page.goto(f"{site.as_uri()}/{name}" + ".html" * (".html" not in name))
+        return page
+
+    yield opened
+    context.close()
+    assert faults == []
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_page_fits_any_screen_and_can_be_read_in_either_theme(visit, name):
+    for size, scheme in [(DESKTOP, "light"), (PHONE, "dark")]:
+        page = visit(name, size, scheme)
+        assert page.evaluate("document.documentElement.dataset.theme") == scheme
+        page.evaluate("document.querySelectorAll('article details').forEach(each => each.open = true)")
+        page.evaluate("new Promise(done => setTimeout(() => requestAnimationFrame(done), 100))")
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
+        assert page.evaluate(CUT_OFF) == [] and page.evaluate(BROKEN_INTERVALS) is None
+        # Each colour of code is met in the first blocks, and measuring every token takes minutes.
+        page.evaluate("[...document.querySelectorAll('.highlight')].slice(3).forEach(each => each.remove())")
+        audit = Axe().run(page, options={"runOnly": ["color-contrast", "image-alt"], "iframes": False})
+        faint = [node for rule in audit.response["violations"] for node in rule["nodes"]]
+        assert [(node["html"][:90], node["failureSummary"][-190:]) for node in faint[:5]] == []
+
+
+def test_every_link_within_the_site_leads_somewhere(site):
+    pages = {path.as_uri(): BeautifulSoup(path.read_bytes(), "html.parser") for path in site.rglob("*.html")}
+    pages = {address: page for address, page in pages.items() if "/_static/" not in address}
+    places = {address: {"", *(tag["id"] for tag in page(id=True))} for address, page in pages.items()}
+    broken = []
+    for address, page in pages.items():
+        for link in [tag.get("href") or tag["src"] for tag in page.select("[href], [src]")]:
+            target, place = urldefrag(urljoin(address, link))
+            path = site / url2pathname(urlparse(target).path)
+            if target.startswith("file:") and not (
+                path.exists() and unquote(place) in places.get(target, [""])
+            ):
+                broken.append((address.removeprefix(site.as_uri()), link))
+    assert len(pages) > len(PAGES) and broken == []
+
+
+@pytest.mark.parametrize(
+    "chapter", [c for c in select() if "data-am-frames" in c.source.read_text()], ids=lambda c: c.name
+)
+def test_every_slider_and_picker_changes_its_figure(visit, chapter):
+    page = visit(f"notebooks/{chapter.source.stem}", PHONE)
+    controls = page.locator("article :is(select, input[type=range])").all()
+    assert controls and page.locator("[data-am-frames]").count() == 0
+    for control in controls:
+        figure, shown = control.locator("xpath=ancestor::div[img or *[name()='svg']][1]"), set()
+        for key in ("Home", "End"):
+            control.press(key)
+            shown.add(figure.evaluate(SHOWN))
+        assert len(shown) == 2
+
+
+def test_a_chapter_opens_with_one_note_and_then_what_it_found(visit):
+    for chapter in select():
+        text = visit(f"notebooks/{chapter.source.stem}").locator("article").inner_text()
+        title, note, opening = re.split(r"\n+", text.strip())[:3]
+        assert title.startswith(chapter.title) and "published edition" in note
+        assert opening == "What this run found"
+
+
+def test_a_figure_is_enlarged_and_closed_again(visit):
+    page = visit("notebooks/08_world_models_streets", PHONE)
+    page.get_by_role("button", name="Enlarge").first.click()
+    assert page.locator("dialog[open] img").bounding_box()["width"] >= 700
+    page.get_by_role("button", name="Close").click()
+    expect(page.locator("dialog[open]")).to_have_count(0)
+
+
+def test_the_menu_on_a_phone_opens_closes_and_leads_on(visit):
+    page = visit(PAGES[0], PHONE)
+    link = page.locator(".bd-sidebar-primary").get_by_role("link", name="Scorecard")
+    for close in (lambda: page.keyboard.press("Escape"), lambda: page.mouse.click(380, 400)):
+        page.locator(".primary-toggle").click()
+        expect(link).to_be_in_viewport(ratio=1)
+        close()
+        expect(link).not_to_be_in_viewport()
+    page.locator(".primary-toggle").click()
+    link.click()
+    expect(page).to_have_url(re.compile("scorecard"))
+
+
+def test_a_search_and_the_manual_lead_to_the_api(visit):
+    entry = re.compile(r"api\.html.*#agentmodels\.LanguageModel\.steer$")
+    expect(visit("search.html?q=steer").locator("ul.search a").first).to_have_attribute("href", entry)
+    links = visit("book/manual/library").locator("article a:has(code)")
+    assert any(link.get_attribute("href").endswith("#agentmodels.load") for link in links.all())
