@@ -20,6 +20,27 @@ panel = [{title = "<b>$x", chapter = "first", finding = "gain"}]
 """
 
 
+def found(right, control=0):
+    outcomes, rival = ([n < count for n in range(50)] for count in (right, control))
+    return am.finding("gain", "Up.", outcomes, kind="greater", controls={"c": rival}, against="c")._stored()
+
+
+def cells(book, small, large, plan=PLAN, **changes):
+    """The table for a swept run of a small model, and the chapter's own of a large one."""
+
+    def report(model, finding, **changes):
+        run = replace(STORED.report.run, model=model, **{"steps": chapter.steps, "seed": 0} | changes)
+        return replace(STORED.report, run=run, findings=[finding])
+
+    add_chapter(book, "01_first")
+    (chapter,) = select()
+    (book / "data" / "ladder.toml").write_text(plan)
+    report("l, a judge", large).save(chapter.edition_findings)
+    swept = replace(STORED, chapter="first", model="s", report=report("s", small, **changes))
+    SweepRecord([swept]).save(edition_record())
+    return [list(cell.strings) for cell in BeautifulSoup(ladder(book), "html.parser")("td")]
+
+
 @pytest.mark.parametrize(
     ("right", "changes", "expected"),
     [
@@ -31,22 +52,25 @@ panel = [{title = "<b>$x", chapter = "first", finding = "gain"}]
     ],
 )
 def test_a_chapters_own_run_is_set_beside_current_runs_on_the_same_items(book, right, changes, expected):
-    def report(model, right, **changes):
-        found = am.finding(
-            "gain", "Up.", [n < right for n in range(50)], kind="descriptive", controls={"c": 0}
-        )
-        run = replace(STORED.report.run, model=model, **{"steps": chapter.steps, "seed": 0} | changes)
-        return replace(STORED.report, run=run, findings=[found._stored()])
-
-    add_chapter(book, "01_first")
-    (chapter,) = select()
-    (book / "data" / "ladder.toml").write_text(PLAN)
-    report("l, a judge", 30).save(chapter.edition_findings)
-    small = replace(STORED, chapter="first", model="s", report=report("s", right, **changes))
-    SweepRecord([small]).save(edition_record())
-    page = BeautifulSoup(ladder(book), "html.parser")
+    row = cells(book, found(right), found(30), **changes)
     assert (book / "ladder-0.png").exists() == bool(expected)
-    assert [next(cell.strings) for cell in page("td")] == (["<b>$x", *expected] if expected else [])
+    assert [cell[0] for cell in row] == (["<b>$x", *expected] if expected else [])
+
+
+def test_a_lead_can_fall_while_the_measurement_rises(book):
+    plan = PLAN.replace('"gain"', '"gain", lead_over = "c"')
+    row = cells(book, found(20, control=0), found(40, control=45), plan)
+    assert [cell[0] for cell in row[1:]] == ["+40.0 points", "not run", "−10.0 points", "Lower"]
+
+
+def test_a_lead_over_an_unknown_control_is_refused(book):
+    with pytest.raises(am.AgentModelsError, match="gain is not tested against “d”"):
+        cells(book, found(20), found(40), PLAN.replace('"gain"', '"gain", lead_over = "d"'))
+
+
+def test_a_size_that_fails_a_precondition_is_marked(book):
+    row = cells(book, replace(found(20), blocked_by=["can"], reason="it cannot"), found(40))
+    assert ["not testable here" in cell for cell in row[1:4]] == [True, False, False]
 
 
 def test_the_trends_that_the_page_reports_are_those_of_its_table(tmp_path):

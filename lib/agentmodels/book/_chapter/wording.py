@@ -33,11 +33,10 @@ def notice(text: str, *, warning: bool = False) -> str:
 def provenance_text(run: Provenance, opening: str = "The stored results come from") -> str:
     device = {"cpu": "a CPU", "mps": "an Apple GPU"}.get(run.device, run.device)
     model = f", with {run.model}" if run.model else ""
-    # Only causal models have a choice of precision, so among several it need not be that of all.
-    several = ", " in model[2:]
-    model += (f" (causal models in {run.precision})" if several else f" in {run.precision}") * (
-        run.precision != "float32"
-    )
+    if run.precision != "float32":
+        # Only causal models have a choice of precision, so among several it need not be that of all.
+        several = ", " in (run.model or "")
+        model += f" (causal models in {run.precision})" if several else f" in {run.precision}"
     changed = ", ".join(f"{name} = {value}" for name, value in run.changed_sizes.items())
     text = f"{opening} a {run.profile} run on {device}{model}, seed {run.seed}."
     text += f" Sizes were changed: {changed}." if changed else ""

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import read_data_file
 from agentmodels.analysis._estimates import Estimate, difference
-from agentmodels.analysis._findings import Finding, decide
+from agentmodels.analysis._findings import BLOCKED, Finding, decide
 from agentmodels.analysis._html import PALETTE, block, escape, table
 from agentmodels.analysis._wording import amount, gap, span
 from agentmodels.book._chapter.report import Report
@@ -31,6 +31,7 @@ class _Panel:
     finding: str
     paper: str = ""
     control: str = "chance"
+    lead_over: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ def ladder(folder: Path) -> str:
         rungs = (
             _rungs(chapters[panel.chapter], panel.finding, plan.models) if panel.chapter in chapters else {}
         )
+        if panel.lead_over:
+            rungs = {label: _lead(finding, panel.lead_over) for label, finding in rungs.items()}
         if len(rungs) > 1:
             _draw(panel, rungs, labels, folder / (name := f"ladder-{number}.png"))
             pictures[name] = f"{panel.title}, by size of model. The table below has the numbers."
@@ -85,8 +88,27 @@ def _items(report: Report) -> object:
     return report.run.profile, report.run.seed
 
 
+def _lead(finding: Finding, control: str) -> Finding:
+    """The finding, with its difference from one control in place of its measurement."""
+    test = next((test for test in finding.tests if test.against == control), None)
+    if test is None or test.difference is None or test.low is None or test.high is None:
+        raise AgentModelsError(f"data/ladder.toml: {finding.id} is not tested against “{control}”.")
+    unit = "points" if finding.unit == "%" else finding.unit
+    return replace(
+        finding,
+        value=test.difference,
+        low=test.low,
+        high=test.high,
+        unit=unit,
+        controls={control: 0},
+        test=test,
+    )
+
+
 def _cell(finding: Finding) -> str:
     interval = span(finding.low, finding.high, finding.unit)
+    if finding.blocked_by:
+        interval += f"<br>{BLOCKED}"
     return f"{escape(amount(finding.value, finding.unit))}<br><small>{interval}</small>"
 
 
@@ -106,11 +128,15 @@ def _draw(panel: _Panel, rungs: Mapping[str, Finding], labels: Sequence[str], pa
     x = [labels.index(label) for label in rungs]
     reach = [[f.value - f.low for f in found], [f.high - f.value for f in found]]
     ax.errorbar(x, [f.value for f in found], reach, fmt="o-", color=PALETTE[0], label="Ours")
+    if blocked := [(place, f.value) for place, f in zip(x, found, strict=True) if f.blocked_by]:
+        ax.plot(
+            *zip(*blocked, strict=True), "o", color=PALETTE[0], mfc="white", zorder=3, label="Not testable"
+        )
     rivals = [f.test.against or panel.control for f in found]
     levels = [f.controls.get(rival, math.nan) for f, rival in zip(found, rivals, strict=True)]
     if not all(map(math.isnan, levels)):
         name = "Chance" if set(rivals) == {panel.control} else "Deciding control"
-        ax.plot(x, levels, "_:", color=PALETTE[-1], ms=12, label=name)
+        ax.plot(x, levels, "_:", color=PALETTE[-1], ms=12, label="No lead" if panel.lead_over else name)
     if panel.paper and (published := found[-1].published):
         ax.axvline(len(labels) - 0.5, color="#BBBBBB", lw=1)
         ax.plot(len(labels), published.value, "D", color=PALETTE[1], mfc="white", label="The paper's model")
@@ -122,6 +148,8 @@ def _draw(panel: _Panel, rungs: Mapping[str, Finding], labels: Sequence[str], pa
         ax.set(ylim=(0, 1.03))
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     else:
+        if found[0].unit == "points":
+            ax.yaxis.set_major_formatter(PercentFormatter(1, symbol=""))
         ax.set(ylabel=found[0].unit, ylim=(min(0, ax.get_ylim()[0]), None))
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False, fontsize=9)
