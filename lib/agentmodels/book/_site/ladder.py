@@ -123,7 +123,7 @@ def _draw(panel: _Panel, rungs: Mapping[str, Finding], labels: Sequence[str], pa
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
-    figure = Figure((3.4, 2.9), layout="constrained")
+    figure = Figure((3.4, 3.1), layout="constrained")
     ax, found = figure.add_subplot(), list(rungs.values())
     x = [labels.index(label) for label in rungs]
     reach = [[f.value - f.low for f in found], [f.high - f.value for f in found]]
@@ -152,5 +152,7 @@ def _draw(panel: _Panel, rungs: Mapping[str, Finding], labels: Sequence[str], pa
             ax.yaxis.set_major_formatter(PercentFormatter(1, symbol=""))
         ax.set(ylabel=found[0].unit, ylim=(min(0, ax.get_ylim()[0]), None))
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, fontsize=9)
+    figure.legend(
+        loc="outside lower center", ncols=3, frameon=False, fontsize=9, handletextpad=0.3, columnspacing=0.6
+    )
     figure.savefig(path, dpi=200, facecolor="white", metadata={"Software": None})
