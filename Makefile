@@ -7,7 +7,7 @@ CPU_TORCH ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: book read test lint lowest bench lab setup
+.PHONY: book read test gpu-check lint lowest bench lab setup
 
 book: .venv/.book
 	$(BIN)/agentmodels build $(ARGS)
@@ -16,7 +16,11 @@ read: .venv/.read
 	$(BIN)/agentmodels render --out _build/edition $(ARGS)
 
 test: setup
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 -m 'not server and not browser and not gpu'
+	$(BIN)/pytest --numprocesses 2 --pretend-device tests/gpu
+
+gpu-check: setup
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check lib tests benchmarks notebooks

@@ -181,6 +181,23 @@ TINY = {
 }
 
 
+# The least that each chapter runs on, for a device that is slow or a model that is large.
+LEAST = {
+    "encyclopedia": {"seeds": 1, "steps": 2, "documents": 200, "probe_documents": 60, "test_documents": 60},
+    "sentiment_neuron": {"train_sentences": 16, "test_sentences": 8, "reviews": 4, "review_characters": 60},
+    "entity_states": {"small_seeds": 1, "train_episodes": 40, "splices": 4, "train_games": 20},
+    "belief_probing": {"stories": 8},
+    "belief_steering": {"stories": 5, "small_held_out": 5},
+    "persona_arithmetic": {"seeds": 2, "bridge_seeds": 2},
+    "world_models_streets": {"steps": 2, "routes": 200, "prefixes": 10, "trials": 4},
+    "world_models_games": {"puzzles": 2, "reply_tokens": 2},
+    "tomato_benchmark": {"conversations": 1, "options_only": 2, "written": 2},
+    "tomato_generation": {"scenes": 2, "own_scenes": 3, "known": 4, "new_tokens": 4},
+    "bdi_world": {"steps": 2, "documents": 200},
+    "why_models_fail": {"test_documents": 20},
+}
+
+
 def promised_findings(chapter):
     """The ids in public_findings.txt, and apart from them those marked "?", which need a parameter."""
     names = re.findall(
@@ -198,7 +215,7 @@ def execute(name, **parameters):
     parameters |= {
         "profile": "paper",
         "force": True,
-        "device": "cpu",
+        "device": parameters.get("device", "cpu"),
         "data": "builtin",
         "sizes": TINY[chapter.name] | parameters.get("sizes", {}),
     }

@@ -1,11 +1,12 @@
 import os
 
+import pretend_device
 import pytest
 import torch
 import toybook
 from hypothesis import HealthCheck, settings
 
-from agentmodels import _files
+from agentmodels import _devices, _files
 
 settings.register_profile(
     "seeded",
@@ -19,6 +20,23 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)  # tiny tensors only lose by threading
 
 MIRROR = os.environ.get("AGENTMODELS_DATA")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--pretend-device", action="store_true", help="run the tests marked gpu with no GPU")
+
+
+def pytest_configure(config):
+    if config.getoption("--pretend-device"):
+        pretend_device.install()
+
+
+@pytest.fixture
+def gpu():
+    """The fastest device's name. A test that takes this is skipped if that is the CPU."""
+    if (fastest := _devices.available_devices()[0]) == "cpu":
+        pytest.skip("no GPU, and no --pretend-device")
+    return fastest
 
 
 @pytest.fixture(autouse=True)

@@ -9,11 +9,14 @@ class Front:
     def __init__(self, manager, client):
         self.manager, self.client = manager, client
         self.outputs, self._displays = {}, {}
+        self.client_kind, self.ids = "no ids", {}
 
-    def run(self, source, cell_id=None, interrupt_on=None):
+    def run(self, source, interrupt_on=None):
         """Returns the error, if any. `outputs[source]` is then what a saved notebook would hold."""
         content = {"code": source, "silent": False, "store_history": True, "stop_on_error": False}
-        request = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id})
+        cell_id = self.ids.setdefault(source, f"cell {len(self.ids)}")
+        forms = {"no ids": {}, "JupyterLab": {"cellId": cell_id}, "Colab": {"colab": {"cell_id": cell_id}}}
+        request = self.client.session.msg("execute_request", content, metadata=forms[self.client_kind])
         self.client.shell_channel.send(request)
         error = None
         outputs = self.outputs[source] = []

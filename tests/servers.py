@@ -54,5 +54,9 @@ def completion(text, finish="stop"):
 @contextmanager
 def chatting(reply):
     """A chat endpoint that answers with `reply(messages)`."""
-    with serving(lambda _, __, body: completion(reply(json.loads(body)["messages"]))) as address:
+
+    def answer(_, __, body):
+        return completion(reply(json.loads(body)["messages"])) if body else (404, {})
+
+    with serving(answer) as address:
         yield f"{address}/v1"

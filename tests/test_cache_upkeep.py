@@ -33,7 +33,15 @@ def test_trimming_spares_what_a_build_may_be_using_and_what_is_not_ours(capsys):
     am.datasets.sst(data="builtin")
     data = list(cache_root().rglob("*.csv"))
     foreign = [
-        cache_root() / name for name in ("notes.txt", "downloads/a.pdf", "results/ab/mine.safetensors")
+        cache_root() / name
+        for name in (
+            "notes.txt",
+            "downloads/a.pdf",
+            "results/ab/mine.safetensors",
+            "builtin/sst/mine.csv",
+            "builtin/sst/old/train.csv",
+            "downloads/sst/test_binary_sent.csv",
+        )
     ]
     for path in foreign:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -86,3 +94,12 @@ def test_a_write_with_no_room_is_still_an_oserror_and_keeps_the_old_file(tmp_pat
         raise OSError(code, os.strerror(code))
     assert caught.value.errno == code and isinstance(caught.value, am.AgentModelsError)
     assert path.read_text() == "old"
+
+
+def test_a_stand_in_that_the_user_has_edited_is_no_longer_ours():
+    am.datasets.sst(data="builtin")
+    edited, *others = cache_root().rglob("*.csv")
+    edited.write_text("mine")
+    for path in (edited, *others):
+        os.utime(path, (0, 0))
+    assert cli("cache", "--trim", 0) == 0 and list(cache_root().rglob("*.csv")) == [edited]

@@ -1,6 +1,7 @@
 """Tiny random models, and the one-prompt-at-a-time results that the engine must equal."""
 
 from contextlib import contextmanager
+from string import ascii_letters
 
 import numpy as np
 import torch
@@ -46,6 +47,7 @@ FAMILIES = {
     "mistral": ("mistral", {**GROUPED, "sliding_window": WINDOW}, LLAMA),
     "qwen2": ("qwen2", {**MIXED, "use_sliding_window": True}, LLAMA),
     "qwen3": ("qwen3", {**MIXED, "use_sliding_window": True}, LLAMA),
+    "smollm3": ("smollm3", {**MIXED, "use_sliding_window": True, "no_rope_layers": [1, 0]}, LLAMA),
     "gemma": ("gemma", {**GROUPED, "head_dim": 16}, LLAMA),
     "gemma2": ("gemma2", {**MIXED, "final_logit_softcapping": 2.0}, LLAMA),
     "gemma3": ("gemma3_text", MIXED, LLAMA),
@@ -71,6 +73,7 @@ FAMILIES = {
         ("transformer.h.{}", "attn.attention.out_proj", "mlp.c_proj"),
     ),
     "bloom": ("bloom", {}, ("transformer.h.{}", "self_attention.dense", "mlp.dense_4h_to_h")),
+    "falcon": ("falcon", {}, ("transformer.h.{}", "self_attention.dense", "mlp.dense_4h_to_h")),
     "cohere": ("cohere", {**GROUPED, "logit_scale": 0.5}, LLAMA),
     "mamba": ("mamba", {"state_size": 4}, ("backbone.layers.{}", None, None)),
 }
@@ -135,6 +138,16 @@ def save(folder, family="gpt2", **changes):
     network(family, **changes).save_pretrained(folder)
     tokenizer().save_pretrained(folder)
     return folder
+
+
+def save_writer(folder, net):
+    """It writes words, and not stray bytes."""
+    letters, head = [VOCABULARY[letter] for letter in ascii_letters], net.lm_head.weight.data
+    kept = head[letters] * 4.5 / head[letters].norm(dim=1).mean() * max(np.log(len(head)) - 5, 1)
+    head.zero_()[letters] = kept
+    net.save_pretrained(folder)
+    tokenizer().save_pretrained(folder)
+    return str(folder)
 
 
 def save_entailment(folder):

@@ -13,7 +13,7 @@ model: str | None = None
 seed: int = 0
 data: str = "auto"
 sizes: dict = {}
-word: str | None = None
+word: str | None = None  # a text, a file or a folder
 """
 START = """\
 import sys

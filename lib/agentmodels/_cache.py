@@ -19,7 +19,6 @@ from agentmodels._files import cache_folder, mark_used, replacing
 
 Tensors = dict[str, torch.Tensor]
 _SECONDS_WORTH_KEEPING = 0.1
-_ONLY_WATCH = ("transformers.", "torch.utils.")
 _KINDS = {
     "Reading": "activations",
     "Scoring": "scores",
@@ -57,27 +56,6 @@ def code_version(subpackage: str) -> str:
     return digest([file.read_text(encoding="utf-8") for file in source_files(subpackage)], torch.__version__)
 
 
-def has_foreign_hooks(model: torch.nn.Module) -> bool:
-    """Whether a hook or a patched `forward`, which no digest can see, may change the model's results."""
-    everywhere = torch.nn.modules.module
-    hooks = [*everywhere._global_forward_hooks.values(), *everywhere._global_forward_pre_hooks.values()]
-    for module in model.modules():
-        hooks += [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
-        if "forward" in vars(module) and not _only_moves_tensors(module):
-            return True
-    return not all((getattr(hook, "__module__", None) or "").startswith(_ONLY_WATCH) for hook in hooks)
-
-
-def _only_moves_tensors(module: torch.nn.Module) -> bool:
-    """accelerate patches `forward` in a model that it spreads over devices."""
-    hook, wrapper = getattr(module, "_hf_hook", None), getattr(module.forward, "func", None)
-    return (
-        type(hook).__name__ == "AlignDevicesHook"
-        and getattr(wrapper, "__module__", None) == "accelerate.hooks"
-        and getattr(module._old_forward, "__func__", None) is type(module).forward
-    )
-
-
 def _path(key: str) -> Path:
     return cache_folder("results") / key[:2] / f"{key}.safetensors"
 
@@ -100,6 +78,10 @@ def store(key: str, tensors: Mapping[str, torch.Tensor], kind: str = "other resu
     plain = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     with replacing(_path(key)) as scratch:
         scratch.write_bytes(safetensors.torch.save(plain, {"digest": digest(key, plain), "kind": kind}))
+
+
+def forget(key: str) -> None:
+    _path(key).unlink(missing_ok=True)
 
 
 def cached(identity: str | None, request: object, compute: Callable[[], Tensors], task: str) -> Tensors:

@@ -11,7 +11,7 @@ import safetensors
 from pydantic import ByteSize, TypeAdapter
 
 from agentmodels._errors import AgentModelsError
-from agentmodels._files import cache_root, read_data_file
+from agentmodels._files import cache_root, is_ours, remove_ours
 
 # A result can go at any moment, since it is read in one step and computed again if it is missing. A data
 # file is found first and opened later, and a scratch file is still being written.
@@ -48,11 +48,8 @@ def _files() -> Iterator[tuple[str, Path]]:
             yield _kind_of(path), path
         elif re.fullmatch(_SCRATCH, path.name):
             yield "unfinished writes", path
-    sources = read_data_file("sources.toml")
-    for name in {file["path"] for dataset in sources.values() for file in dataset["files"]}:
-        yield "downloaded data", root / "downloads" / name
-    for dataset in sources:
-        yield from (("stand-in data", path) for path in (root / "builtin" / dataset).rglob("*"))
+    for kind, folder in [("downloaded data", "downloads"), ("stand-in data", "builtin")]:
+        yield from ((kind, path) for path in (root / folder).rglob("*") if is_ours(path))
     yield from (("downloaded maps", path) for path in root.glob(f"openstreetmap/{'[0-9a-f]' * 40}.json"))
 
 
@@ -72,7 +69,7 @@ def trim(limit: int) -> list[Entry]:
             with suppress(FileNotFoundError):
                 if entry.path.stat().st_mtime > entry.used:
                     continue
-                entry.path.unlink()
+                remove_ours(entry.path)
                 removed.append(entry)
             excess -= entry.size
     return removed

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import tomllib
 import uuid
 from collections.abc import Iterator
@@ -36,6 +37,28 @@ def mark_used(path: Path) -> None:
         os.utime(path)
 
 
+def _receipt(path: Path) -> Path:
+    return path.with_name(f".{path.name}.agentmodels")
+
+
+def mark_ours(path: Path) -> None:
+    """For a data file in the cache, where a user may keep files of her own."""
+    if not is_ours(path):
+        write_text(_receipt(path), sha256(path))
+
+
+def is_ours(path: Path) -> bool:
+    """Whether we wrote it, and it is as we left it."""
+    with suppress(OSError):
+        return _receipt(path).read_bytes() == sha256(path).encode()
+    return False
+
+
+def remove_ours(path: Path) -> None:
+    path.unlink()
+    _receipt(path).unlink(missing_ok=True)
+
+
 def cache_folder(name: str) -> Path:
     folder = cache_root() / name
     try:
@@ -59,6 +82,55 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def saving(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """`replacing`, for a path that a user chose, and which may be of no use."""
+    try:
+        with replacing(Path(path).expanduser()) as scratch:
+            yield scratch
+    except AgentModelsError:
+        raise
+    except (OSError, ValueError) as error:
+        raise AgentModelsError(f"Cannot write {path} ({error}). Choose another path.") from error
+
+
+def staging(root: Path, job: str) -> Path:
+    return root / f".{job}.unfinished"
+
+
+@contextmanager
+def together(root: Path, job: str) -> Iterator[Path]:
+    """Yield an empty folder, whose files take the same places under `root` if the block succeeds.
+
+    One rename decides for all. After a kill, the next such block for this `job` moves what is left.
+    """
+    staged, decided = staging(root, job), root / f".{job}.finished"
+    with needing_room(root):
+        _move_in(decided, root)
+        shutil.rmtree(staged, ignore_errors=True)
+        staged.mkdir(parents=True)
+        try:
+            yield staged
+            for path in _files_in(staged):
+                (place := root / path.relative_to(staged)).parent.mkdir(parents=True, exist_ok=True)
+                if place.is_dir():
+                    raise AgentModelsError(f"Cannot write {place}, since a folder has that name. Move it.")
+            staged.rename(decided)
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
+            _move_in(decided, root)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def _move_in(folder: Path, root: Path) -> None:
+    for path in _files_in(folder):
+        shutil.move(path, root / path.relative_to(folder))
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from agentmodels._errors import AgentModelsError, no_room
-from agentmodels._files import replacing
+from agentmodels._errors import AgentModelsError
+from agentmodels._files import saving
 
 _DECIDES_NO_NUMBER = True
 Arrays = Mapping[str, NDArray[Any]]
@@ -22,13 +22,8 @@ def save_arrays(path: str | os.PathLike[str], kind: str, format: int, arrays: Ar
     content = safetensors.numpy.save(
         {name: array.copy(order="C") for name, array in arrays.items()}, metadata
     )
-    try:
-        with replacing(Path(path).expanduser()) as scratch:
-            scratch.write_bytes(content)
-    except (OSError, ValueError) as error:
-        raise no_room(error) or AgentModelsError(
-            f"Cannot write {path} ({error}). Choose another path."
-        ) from error
+    with saving(path) as scratch:
+        scratch.write_bytes(content)
 
 
 @contextmanager

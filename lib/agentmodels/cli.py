@@ -99,7 +99,7 @@ def _build(options: argparse.Namespace) -> int:
 def _compare(options: argparse.Namespace) -> int:
     """Say which findings moved between two runs, item by item where their items are the same."""
     _require("pandas", "pyarrow", "scipy")
-    from agentmodels.book._compare import compare
+    from agentmodels.book._compare import compare, untested
 
     chapters = compare(options.old, options.new, options.chapters)
     changes = [(chapter.name, change) for chapter in chapters for change in chapter.changes]
@@ -112,7 +112,13 @@ def _compare(options: argparse.Namespace) -> int:
     failed = [f"{name}:{change.id}" for name, change in changes if any(map(change.fails, options.fail_on))]
     if failed:
         print(f"Failed on {' or '.join(options.fail_on)}: {', '.join(failed)}", file=sys.stderr)
-    return int(bool(failed))
+    if blind := untested(chapters) if options.fail_on else []:
+        print(
+            f"Failed, since no change could be tested in: {', '.join(blind)}. A test needs eight groups that "
+            "vary. Use --profile standard, or larger sizes.",
+            file=sys.stderr,
+        )
+    return int(bool(failed or blind))
 
 
 def _publish(options: argparse.Namespace) -> int:

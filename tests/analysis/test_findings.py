@@ -1,11 +1,12 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 import agentmodels as am
-from agentmodels.analysis import estimate
+from agentmodels.analysis import estimate, paired_difference, split_groups
 from agentmodels.analysis._findings import BLOCKED, decide
 
 
@@ -91,6 +92,10 @@ def test_agreement_on_a_handful_of_items_is_not_equivalence():
         ({"controls": {"c": [0, 1], "chance": 25}}, "control 'chance'"),
         ({"outcomes": [-12, 3], "unit": "points"}, "unit='points' is for values from -1 to 1"),
         ({"groups": [1]}, "groups has shape"),
+        ({"groups": [1, np.nan]}, "groups are missing"),
+        ({"groups": ["a", np.nan]}, "groups are missing"),
+        ({"groups": pd.Series(["a", None])}, "groups are missing"),
+        ({"floor": np.nan}, "floor must"),
         ({"id": "Not an id"}, "lower-case"),
     ],
 )
@@ -168,3 +173,65 @@ def test_needs_are_findings():
     ]:
         with pytest.raises(am.AgentModelsError, match=message):
             against("weak", needs=needs)
+
+
+DRAWS = [
+    lambda rng: rng.beta(0.5, 3, 10),
+    lambda rng: rng.uniform(0.7, 1, 10),
+    lambda rng: rng.integers(0, 2, 10),
+    lambda rng: rng.integers(-1, 2, 10),
+    lambda rng: rng.lognormal(size=10),
+]
+
+
+@pytest.mark.parametrize("draw", DRAWS)
+@pytest.mark.parametrize("rival", [*DRAWS, lambda rng: 0.3])
+def test_rescaling_a_named_unit_rescales_its_intervals_and_keeps_its_verdict(draw, rival):
+    rng = np.random.default_rng(0)
+    ours, control = draw(rng), rival(rng)
+    found = [
+        am.finding("id", "", k * ours, kind="greater", controls={"c": k * control}, against="c", unit="nats")
+        for k in (1, 10, 0.01)
+    ]
+    ends = np.array([[each.low, each.high, each.test.low, each.test.high] for each in found])
+    np.testing.assert_allclose(ends, np.outer([1, 10, 0.01], ends[0]), rtol=1e-6)
+    assert len({each.verdict for each in found}) == 1
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "groups", "unit", "said"),
+    [
+        ([0.75], None, "%", "75.0% (no interval, n = 1)"),
+        ([0.5, 1], None, "%", "75.0% (no interval, n = 2)"),
+        ([0.75] * 12, None, "%", "75.0% (no interval, n = 12)"),
+        ([0.1, 0.2] * 9, np.arange(18) // 2, "nats", "0.15 nats (no interval, n = 9)"),
+        ([24] * 12, None, "texts", ": 24 texts (no interval, n = 12)"),
+    ],
+)
+def test_there_is_no_interval_where_none_can_be_had(outcomes, groups, unit, said):
+    found = am.finding(
+        "id", "", outcomes, kind="greater", controls={"c": 0}, against="c", groups=groups, unit=unit
+    )
+    assert said in repr(found) and np.isnan([found.low, found.high, found.test.low]).all()
+    assert "nan" not in repr(found) and (found.verdict == "supported") == (found.n >= 8)
+
+
+@pytest.mark.parametrize("index", [range(10), list("abcdefghij")])
+def test_series_in_another_order_are_not_paired_by_place(index):
+    ours = pd.Series(SCORES, index)
+    control, groups = ours - np.linspace(0.01, 0.02, 10), pd.Series(range(10), index)
+    for job in (
+        lambda: verdict(ours, control[::-1]),
+        lambda: verdict(ours, control, groups=groups[::-1]),
+        lambda: verdict(SCORES, control[::-1], groups=groups),
+        lambda: paired_difference(ours, control[::-1]),
+        lambda: estimate(ours, groups[::-1]),
+    ):
+        with pytest.raises(am.AgentModelsError, match="may not match"):
+            job()
+    assert verdict(ours, control, groups=groups) == verdict(pd.Series(SCORES), control) == "supported"
+
+
+def test_rows_with_no_group_are_not_split_as_one():
+    with pytest.raises(am.AgentModelsError, match="groups are missing"):
+        split_groups([1, 2, np.nan], np.random.default_rng(0), train=1, test=1)

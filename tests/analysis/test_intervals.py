@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from agentmodels.analysis import Estimate, estimate, paired_difference
+from agentmodels.analysis import Estimate, estimate, finding, paired_difference
 from agentmodels.analysis._estimates import difference
 from agentmodels.analysis._findings import decide
 
@@ -205,7 +205,8 @@ def test_seeds_with_no_skew_get_scipys_t_interval():
 def test_seeds_at_a_ceiling_can_be_equivalent():
     ours = np.array([1] * 7 + [0.995])
     for control in (1, np.ones(8), ours, ours[::-1]):
-        assert decide("equivalent", *paired_difference(ours, control)[1:], margin=0.02) == "supported"
+        found = finding("id", "", ours, kind="equivalent", margin=0.02, controls={"c": control}, against="c")
+        assert found.verdict == "supported"
 
 
 KINDS = {
@@ -225,12 +226,16 @@ def test_copying_items_within_groups_changes_nothing(kind, sizes):
     rng, groups = np.random.default_rng(0), members(sizes)
     ours, copies = KINDS[kind](rng, len(groups)), rng.permutation(np.tile(np.arange(len(groups)), 4))
     found = estimate(ours, groups)
-    assert estimate(ours[copies], groups[copies].astype(str)) == pytest.approx(found)
-    assert found.low <= found.value == pytest.approx(ours.mean()) and found.value <= found.high
+    assert estimate(ours[copies], groups[copies].astype(str)) == pytest.approx(found, nan_ok=True)
+    assert found.value == pytest.approx(ours.mean()) and (
+        found.low <= found.value <= found.high or found.n < 3
+    )
     for control in (draw(rng, len(groups)) for draw in KINDS.values()):
         found = paired_difference(ours, control, groups)
-        assert paired_difference(ours[copies], control[copies], groups[copies]) == pytest.approx(found)
-        assert found.low <= found.value <= found.high
+        assert paired_difference(ours[copies], control[copies], groups[copies]) == pytest.approx(
+            found, nan_ok=True
+        )
+        assert found.low <= found.value <= found.high or found.n < 3
 
 
 def test_ten_groups_of_copies_are_ten_items():
@@ -256,12 +261,13 @@ def test_a_share_stays_between_0_and_1():
     shares = np.array([0.3, 0.9, 0.99, 0.999])
     assert estimate(shares).high == 1 and estimate(1 - shares).low == 0
     assert paired_difference(shares, shares / 100).high == 1
-    assert estimate([0.4, 0.6], ["a", "a"]) == (0.5, 0, 1, 1)
 
 
 def test_a_rounding_error_is_no_difference():
     for control in (0.3, np.full(10, 0.3)):
-        assert paired_difference(np.full(10, 0.1 + 0.2), control) == (0, 0, 0, 10)
+        assert paired_difference(np.full(10, 0.1 + 0.2), control) == pytest.approx(
+            (0, np.nan, np.nan, 10), abs=0, nan_ok=True
+        )
 
 
 def test_an_unpaired_difference_is_newcombes():

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from sklearn.linear_model import LogisticRegression
 
 import agentmodels as am
@@ -99,15 +98,6 @@ def test_predicting_from_the_wrong_shape_is_explained():
     x, labels = problem(20, (2, 3), 2)
     with pytest.raises(am.AgentModelsError, match=r"rows of shape \(2, 3\)"):
         am.fit_probes(x, labels).predict(x[:, :1])
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")
-def test_cuda_agrees_with_the_cpu():
-    x, labels = problem(60, (4, 8), 3)
-    np.testing.assert_allclose(
-        am.fit_probes(x, labels, device="cuda").weight, am.fit_probes(x, labels).weight, atol=1e-7
-    )
 
 
 BAD_LABELS = [

@@ -132,3 +132,8 @@ def test_a_model_that_does_not_fit_is_explained(model, message):
 def test_a_vocabulary_that_does_not_fit_is_explained(vocabulary, message):
     with pytest.raises(am.AgentModelsError, match=message):
         am.SequenceModel(tiny.network(), vocabulary)(["R"])
+
+
+def test_a_network_that_samples_an_id_with_no_token_is_still_judged():
+    model = am.SequenceModel(am.nets.LSTM(8, 8), {"L": 0, "R": 1, "go": 2}, start="go")
+    assert am.automata.compression(Corridor(), model, trials=3).used == 3

@@ -1,22 +1,24 @@
 """Chapters as a student runs them: in her own copies, out of order, and interrupted."""
 
+import itertools
 import json
 import os
 import re
+import shutil
 
 import nbformat
 import pytest
-import tiny
-from chapters import TINY
+from chapters import LEAST, TINY
 from front_end import kernel
 from nbformat.v4 import new_markdown_cell
 from toybook import add_chapter, cli
 
 from agentmodels.book._chapters import select
+from agentmodels.book._runner.copies import make_copies
 
 START = """\
 from agentmodels.book import start_chapter
-run = start_chapter("toy", seed=seed, sizes=sizes)
+run = start_chapter(name, seed=seed, sizes=sizes)
 size = run.sizes(items=(10, 20, 30), other=(1, 2, 3))"""
 DEFINE = "def draw():\n    return [seed] * size.items"
 DRAW, STORE, SUM = "drawn = draw()", "kept = {}", "kept['total'] = sum(drawn)"
@@ -24,6 +26,7 @@ FIRST = 'run.finding("first", "A.", drawn, kind="descriptive", controls={"c": ke
 SECOND = 'run.finding("second", "B.", [1] * 9, kind="descriptive", controls={"c": 0})'
 FINISH = "run.finish()"
 TOY = [START, DEFINE, DRAW, STORE, SUM, FIRST, SECOND, FINISH]
+NUMBERS = itertools.count()
 
 
 @pytest.fixture(scope="module")
@@ -37,82 +40,69 @@ def shared(tmp_path_factory):
             yield front, folder
 
 
-@pytest.fixture
-def toy(shared):
+@pytest.fixture(params=["no ids", "JupyterLab", "Colab"])
+def toy(shared, request):
     front, folder = shared
-    (folder / "findings" / "toy.json").unlink(missing_ok=True)
-    front.run_all(["seed = 1\nsizes = {}", *TOY])
-    return front, lambda: json.loads((folder / "findings" / "toy.json").read_text())
+    front.client_kind, name = request.param, f"toy{next(NUMBERS)}"
+    front.run_all([f"seed = 1\nsizes = {{}}\nname = {name!r}", *TOY])
+    assert "seed 1." in banner(front)
+    return front, lambda: json.loads((folder / "findings" / f"{name}.json").read_text())
 
 
-def named(error):
-    assert error.startswith("AgentModelsError: Nothing was saved.")
-    return re.findall(r"^  \[[\d ]+\] (.*)", error, re.M)
+def banner(front, start=START):
+    return front.outputs[start][0]["data"]["text/plain"]
 
 
-def heads(*cells):
-    return [cell.partition("\n")[0][:60] for cell in cells]
+def refusal(front, finish=FINISH):
+    assert front.run(finish) is None
+    (line,) = (output["data"]["text/plain"] for output in front.outputs[finish])
+    return line.startswith("Nothing was saved") and "Run All" in line and "\n" not in line
 
 
 @pytest.mark.parametrize(
-    ("done", "needed"),
+    "done",
     [
-        (["seed = 2"], [START, DRAW, SUM, FIRST, SECOND]),
-        (["seed = 2", DRAW, SUM, FIRST], [START, DRAW, SUM, FIRST, SECOND]),
-        (["seed = 2", START], [DRAW, SUM, FIRST, SECOND]),
-        (["seed = 2", START, FIRST, SECOND], [DRAW, SUM, FIRST]),
-        (["seed = 2", START, DRAW, FIRST, SECOND], [SUM, FIRST]),
-        (["seed = 2", START, DRAW, SUM, FIRST], [SECOND]),
-        (["sizes['items'] = 12"], [START, DRAW, SUM, FIRST, SECOND]),
-        (["sizes = {'items': 12}", START, SECOND], [DRAW, SUM, FIRST]),
-        (["size.items = 12"], [DRAW, SUM, FIRST]),
-        ([START], [FIRST, SECOND]),
+        ["seed = 2"],
+        ["seed = 2", DRAW, SUM, FIRST],
+        ["seed = 2", START],
+        ["seed = 2", START, FIRST, SECOND],
+        ["seed = 2", START, DEFINE, DRAW, STORE, SUM, FIRST],
+        ["seed = 2", START, DEFINE, STORE, SUM, DRAW, FIRST, SECOND],
+        ["seed = 2", *TOY[:-1], DRAW],
+        ["seed = 2", *TOY[:3], "seed = 3", *TOY[3:-1]],
+        ["sizes['items'] = 12"],
+        ["size.items = 12", DRAW, SUM, FIRST],
+        [DRAW, SUM, FIRST, SECOND],
     ],
 )
-def test_saving_after_some_cells_names_the_rest_and_keeps_the_old_file(toy, done, needed):
+def test_only_a_run_from_top_to_bottom_is_saved(toy, done):
     front, saved = toy
     before = saved()
     front.run_all(done)
-    listed = named(front.run(FINISH))
-    assert listed == heads(*needed) and saved() == before
-    front.run_all([*needed, FINISH])
-    run, (first, _) = saved()["run"], sorted(saved()["findings"], key=lambda finding: finding["id"])
-    assert (first["value"], first["n"]) == (run["seed"], run["changed_sizes"].get("items", 10))
-    assert first["controls"]["c"] == first["value"] * first["n"]
+    assert refusal(front) and saved() == before
+    assert "seed" not in banner(front)
+    front.run_all(["seed = 4", *TOY, FINISH])
+    assert saved()["run"]["seed"] == saved()["findings"][0]["value"] == 4 and "seed 4." in banner(front)
 
 
-@pytest.mark.parametrize(
-    "cells",
-    [
-        [DRAW, SECOND],
-        ["size.other = 7"],
-        ["seed = 2", "seed = 1"],
-        ["for seed in range(3): pass"],
-        ["drawn = no_such_name", "%time 1", "(", ""],
-        ["scratch = drawn + [seed]", "seed = 5", *TOY],
-    ],
-)
-def test_harmless_detours_do_not_stop_her_saving(toy, cells):
+def test_an_edited_cell_is_saved_only_with_all_the_others(toy):
     front, saved = toy
-    for cell in cells:
-        front.run(cell)
-    assert front.run(FIRST) is front.run(FINISH) is None and len(saved()["findings"]) == 2
-
-
-def test_an_edited_cell_is_known_by_its_id(toy):
-    front, saved = toy
-    front.run(SECOND, cell_id="mine")
-    front.run_all(TOY[:-2])
-    assert front.run(SECOND.replace("second", "renamed"), cell_id="mine") is front.run(FINISH) is None
-    assert [finding["id"] for finding in saved()["findings"]] == ["first", "renamed"]
+    edited = DRAW + " * 2"
+    front.ids[edited] = front.ids[DRAW]
+    front.run_all([edited])
+    assert refusal(front) and saved()["findings"][0]["n"] == 10
+    front.run_all([START, DEFINE, edited, "a_new_cell = 1", *TOY[3:]])
+    assert saved()["findings"][0]["n"] == 20
 
 
 def test_what_an_interrupted_cell_left_is_not_saved(toy):
     front, _ = toy
-    slow = "import time\ndrawn = [0] * 9\nprint('now', flush=True)\ntime.sleep(600)"
-    assert front.run(slow, interrupt_on="now").startswith("KeyboardInterrupt")
-    front.run(FIRST)
-    assert named(front.run(FINISH)) == heads(slow, FIRST)
+    slow = "import time\ndrawn = [0] * 9\nprint('now', flush=True) or time.sleep(600)"
+    for cell in (slow, "drawn = ("):
+        front.run_all(TOY[:3])
+        assert front.run(cell, interrupt_on="now").startswith(("KeyboardInterrupt", "SyntaxError"))
+        front.run_all(TOY[3:-1])
+        assert refusal(front)
 
 
 def test_an_interrupt_lets_an_import_finish_so_that_the_cell_runs_again(tmp_path):
@@ -128,8 +118,9 @@ def test_an_interrupt_lets_an_import_finish_so_that_the_cell_runs_again(tmp_path
         assert front.run(cell) is None and "went on" in str(front.outputs[cell])
 
 
-def test_progress_is_shown_and_leaves_nothing_in_the_notebook(toy):
-    front, _ = toy
+def test_progress_is_shown_and_leaves_nothing_in_the_notebook(shared):
+    front, _ = shared
+    front.run("import agentmodels.book")
     begin = "from tqdm.auto import tqdm\nbar = tqdm(total=3, desc='Toiling')"
     front.run(begin)
     assert "Toiling" in front.outputs[begin][0]["data"]["text/plain"]
@@ -137,32 +128,45 @@ def test_progress_is_shown_and_leaves_nothing_in_the_notebook(toy):
     assert [output["data"] for output in front.outputs[begin]] == [{}] and not front.outputs["bar.close()"]
 
 
-@pytest.mark.parametrize("name", ["encyclopedia", "belief_probing", "persona_arithmetic"])
-def test_a_real_chapter_is_saved_only_under_the_seed_that_made_it(shared, tmp_path, name):
+def test_a_real_chapter_is_saved_only_under_the_seed_that_made_it(shared):
     front, folder = shared
-    (chapter,) = select([name])
-    code = [cell.source for cell in nbformat.read(chapter.source, 4).cells if cell.cell_type == "code"]
-    model = tiny.save(tmp_path / "model", "llama", max_position_embeddings=1024)
-    most = {"steps": 20, "seeds": 2}
-    sizes = {size: min(value, most.get(size, 200)) for size, value in TINY[name].items()}
-    parameters = f"{code[1]}\nmodel, data, sizes = {str(model)!r}, 'builtin', {sizes}"
-    start, *body, finish = code[2:]
+    (chapter,) = select(["persona_arithmetic"])
+    cells = [cell for cell in nbformat.read(chapter.source, 4).cells if cell.cell_type == "code"]
+    front.client_kind = "JupyterLab"
+    front.ids |= {cell.source: cell.id for cell in cells}
+    parameters = f"{cells[1].source}\nsizes = {TINY[chapter.name] | LEAST[chapter.name]}"
+    start, *body, finish = (cell.source for cell in cells[2:])
     front.run_all([parameters, start])
-    assert len(named(front.run(finish))) > 1 and not chapter.findings_in(folder).exists()
-    front.run_all([*body, finish])
-    (banner,) = front.outputs[start]
-    assert re.fullmatch("This is your own run: a quick run .* wide intervals.", banner["data"]["text/plain"])
+    assert refusal(front, finish) and not chapter.findings_in(folder).exists()
+    front.run_all([start, *body, finish])
+    assert re.fullmatch("This is your own run: a quick run .* wide intervals.", banner(front, start))
     assert "widget" not in str([front.outputs[cell] for cell in body])
 
     front.run_all([f"{parameters}\nseed = 1", start, *(cell for cell in body if "finding(" in cell)])
-    listed = named(front.run(finish))
+    assert refusal(front, finish) and "seed" not in banner(front, start)
     assert json.loads(chapter.findings_in(folder).read_text())["run"]["seed"] == 0
-    front.run_all([cell for cell in body if heads(re.sub("^#.*\n", "", cell))[0] in listed] + [finish])
-    partly = json.loads(chapter.findings_in(folder).read_text())
-    front.run_all([start, *body, finish])
-    assert partly["run"]["seed"] == 1
-    whole = json.loads(chapter.findings_in(folder).read_text())
-    assert sorted(partly["findings"], key=str) == sorted(whole["findings"], key=str)
+
+
+def test_in_a_fresh_kernel_cells_may_have_been_removed_unless_findings_would_be_lost(shared, tmp_path):
+    front, folder = shared
+    (folder / "findings").mkdir(exist_ok=True)
+    for name, kept in [("bdi_world", False), ("why_models_fail", True)]:
+        (chapter,) = select([name])
+        if kept:
+            shutil.copy(chapter.edition_findings, chapter.findings_in(folder))
+        front.run_all([f"seed, sizes, name = 0, {{}}, {name!r}", START, SECOND, FINISH])
+        assert ("second" in chapter.findings_in(folder).read_text().split('"')) != kept
+        assert "seed" not in banner(front)
+
+
+@pytest.mark.parametrize(
+    "content", ["", "notes", "[]", "{}", "3", '{"nbformat": 4}', '{"nbformat": 4, "cells": 1}']
+)
+def test_a_copy_that_is_not_a_notebook_is_named_and_left(book, tmp_path, content):
+    add_chapter(book, "01_first")
+    (path := tmp_path / "01_first.ipynb").write_text(content)
+    (note,) = make_copies(tmp_path, [])
+    assert "is not a notebook" in note and path.read_text() == content
 
 
 def test_the_lab_opens_copies_that_keep_her_edits_until_she_asks_for_fresh_ones(book, monkeypatch, capsys):

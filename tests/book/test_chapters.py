@@ -8,13 +8,13 @@ import re
 import nbformat
 import papermill
 import pytest
+from cell_names import names_in
 from chapters import TINY, execute
 from planting import replay, supported
 
 from agentmodels._files import sources_root
 from agentmodels.analysis._wording import is_claim
 from agentmodels.book import _notebooks
-from agentmodels.book._chapter.cell_names import names_in
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapters import select
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from toybook import cli
 
-from agentmodels.book import start_chapter
+import agentmodels as am
+from agentmodels.book import _compare, start_chapter
 
 pytestmark = pytest.mark.usefixtures("book")
 FORMAT_1 = Path(__file__).parents[1] / "formats" / "findings-1.json"
@@ -145,3 +146,50 @@ def test_a_pipe_that_takes_only_ascii_does_not_fail_the_gate(monkeypatch):
     save("old", unit="µs"), save("new", unit="µs")
     monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert cli("compare", "old", "new", "--fail-on", "shift") == 0
+
+
+def change_of(id, old, new, unit, paired):
+    found = [
+        am.finding(id, "", each, kind="descriptive", controls={"c": 0}, unit=unit) for each in (old, new)
+    ]
+    return _compare._change(id, *found, *(each._items.set_index("key") if paired else None for each in found))
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_the_gate_on_many_findings_rarely_fails_by_chance_and_still_finds_a_shift(paired):
+    rng = np.random.default_rng(0)
+    kinds = [
+        (lambda: rng.random(60) < 0.7, "%"),
+        (lambda: rng.random(10) < 0.5, "%"),
+        (lambda: rng.beta(30, 2, 8), "%"),
+        (lambda: rng.normal(size=24), "nats"),
+        (lambda: rng.lognormal(size=24), "nats"),
+    ]
+    null = [change_of(f"f{n}", draw(), draw(), unit, paired) for n in range(80) for draw, unit in kinds]
+
+    def moved(changes):
+        (chapter,) = _compare._with_moves([_compare.ChapterChanges("first", [], changes)])
+        return [change.shift for change in chapter.changes if change.moved]
+
+    gates = [null[start : start + 20] for start in range(0, len(null), 20)]
+    assert sum(change.shift.low > 0 or change.shift.high < 0 for change in null) > 5
+    assert sum(map(bool, map(moved, gates))) <= 2
+    planted = change_of("planted", rng.normal(size=24), rng.normal(2, 1, 24), "nats", paired)
+    assert planted.shift in moved([*null, planted])
+
+
+def test_a_count_that_differs_has_not_moved(compared):
+    for folder, count in [("old", 24), ("new", 25)]:
+        save(folder, [count] * 12, unit="texts")
+    assert "no interval to tell by" in compared()[1]
+
+
+@pytest.mark.parametrize("beside", [False, True])
+def test_a_gate_that_could_test_nothing_fails_and_says_why(capsys, beside):
+    save("old", [0, 0, 1]), save("new", [1, 1, 1])
+    for folder in ("old", "new") if beside else ():
+        save(folder, chapter="no_model")
+    for gate in ("shift", "verdict"):
+        assert cli("compare", "old", "new", "--fail-on", gate) == 1
+        assert "no change could be tested in: first. A test needs eight" in capsys.readouterr().err
+    assert cli("compare", "old", "new") == 0

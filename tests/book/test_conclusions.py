@@ -82,7 +82,7 @@ VERSIONS = {
 def test_blanks_are_filled_from_the_findings():
     plan = {"gain": VERSIONS, "size": "{value}, not {controls[usual]}.", "none": VERSIONS}
     assert conclude(plan, {"gain": GAIN, "size": SIZE}, {"none": "It sees."}) == (
-        "100.0% beats chance, 25.0%. 5.00 words, not 3.00 words. "
+        "100.0% beats chance, 25.0%. 5 words, not 3 words. "
         "“It sees” is not testable here: no trial could be used."
     )
 

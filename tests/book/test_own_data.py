@@ -57,8 +57,9 @@ def test_own_speakers_replace_the_traits_and_their_vector_is_saved(tmp_path, col
     lines = path.read_text().replace("flatters", r"flatters $\nonsense$ {0} <b>").splitlines()
     path.write_text("\n".join(",".join(line.split(",")[:columns]) for line in lines))
     book, found = execute("who_is_speaking", model=model, speakers=str(path))
-    assert found["own_steering"].n == 2 and "wants_steering" not in found
-    parts = [{case.topic for case in book[part]["own"]} for part in ("train", "validation", "test")]
+    assert found["own_steering"].n == len(book["test"]["own"]) and "wants_steering" not in found
+    assert all(case.answers[0][1] != case.answers[0][2] for case in book["test"]["own"])
+    parts = [{case.topic for case in part} for part in book["sources"]["own"].values()]
     assert len(set.union(*parts)) == sum(map(len, parts)) == 5
     assert am.Steering.load("generated/speaker_own.json") == book["levers"]["own"]
 
@@ -86,3 +87,14 @@ def test_too_little_data_is_explained_before_a_model_loads(tmp_path, monkeypatch
     path.write_text("\n".join(path.read_text().splitlines()[:3]))
     with pytest.raises(am.AgentModelsError, match=cause):
         execute(chapter, **{name: str(path)})
+
+
+def test_lines_that_the_model_writes_alike_for_both_ends_are_not_testable(tmp_path, monkeypatch):
+    monkeypatch.setattr(am.LanguageModel, "generate", lambda _, prompts, **__: ["I'm"] * len(prompts))
+    path = example("speakers", tmp_path)
+    path.write_text("\n".join(",".join(line.split(",")[:2]) for line in path.read_text().splitlines()))
+    model = str(tiny.save(tmp_path / "model", "llama", max_position_embeddings=512))
+    _, found = execute("who_is_speaking", model=model, speakers=str(path))
+    in_nats = [finding for finding in found.values() if finding.unit == "nats"]
+    assert len(in_nats) == 7 and all("two different lines" in finding.reason for finding in in_nats)
+    assert not found["own_reading"].blocked_by

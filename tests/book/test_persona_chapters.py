@@ -15,6 +15,7 @@ from planting import replay, supported
 
 import agentmodels as am
 from agentmodels.analysis._wording import is_claim
+from agentmodels.lm._steering_file import Origin
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
@@ -110,7 +111,7 @@ def steerable(book, lever):
 
         return SimpleNamespace(score=score)
 
-    return SimpleNamespace(read=read, sweep=sweep)
+    return SimpleNamespace(read=read, sweep=sweep, _origin=lambda: Origin("planted", ""))
 
 
 def test_persona_truthfulness(tmp_path):

@@ -109,7 +109,7 @@ def test_publishing_keeps_newer_prose_and_drops_what_papermill_added(book):
     assert "Written after the run." in text and PIXEL in text and "standard run" in text
     assert "/a/local/path" not in text and "injected" not in text
     published = json.loads((book / "book" / "findings" / "first.json").read_text())
-    assert holds(published, json.loads((OUT / "findings" / "first.json").read_text()) | {"format": 2})
+    assert holds(published, json.loads((OUT / "findings" / "first.json").read_text()) | {"format": 3})
     assert cli("publish") == 0 and source.read_text() == text
 
 

@@ -11,12 +11,14 @@ from toybook import add_chapter
 
 import agentmodels as am
 from agentmodels.analysis._items import load_items
+from agentmodels.analysis._wording import summary
 from agentmodels.book import start_chapter
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapter.sizes import RETIRED
 
 FORMAT_1 = Path(__file__).parents[1] / "formats" / "findings-1.json"
 FORMAT_2, ITEMS_1 = FORMAT_1.with_name("findings-2.json"), FORMAT_1.with_name("items-1.parquet")
+FORMAT_3 = FORMAT_1.with_name("findings-3.json")
 
 
 def saved(run):
@@ -34,11 +36,11 @@ def test_a_notebook_run_by_hand_saves_the_documented_format(book, capsys):
     record(run)  # as when a cell is run again
     report = saved(run)
     (finding,) = report["findings"]
-    assert (report["format"], report["run"]["seed"], report["run"]["stand_in_data"]) == (2, 3, False)
+    assert (report["format"], report["run"]["seed"], report["run"]["stand_in_data"]) == (3, 3, False)
     assert (finding["value"], finding["n"], finding["verdict"]) == (0.9, 10, "supported")
     assert finding["test"]["difference"] == pytest.approx(0.65) and finding["published"]["value"] == 0.777
     assert "Measured: 90.0%" in capsys.readouterr().out
-    frozen = json.loads(FORMAT_2.read_text())
+    frozen = json.loads(FORMAT_3.read_text())
     assert report["run"].keys() == frozen["run"].keys() and finding.keys() == frozen["findings"][0].keys()
 
 
@@ -89,16 +91,22 @@ def test_sizes_follow_the_profile_unless_changed():
 
 def test_format_1_opens_whole():
     report = Report.load(FORMAT_1)
-    assert holds(report.to_json(), json.loads(FORMAT_1.read_text()) | {"format": 2})
+    assert holds(report.to_json(), json.loads(FORMAT_1.read_text()) | {"format": 3})
     found = report.findings[0]
     assert (found.role, found.tests, found.test.verdict) == ("claim", [found.test], found.verdict)
 
 
 def test_format_2_and_its_items_open_whole():
-    assert Report.load(FORMAT_2).to_json() == json.loads(FORMAT_2.read_text())
+    assert holds(Report.load(FORMAT_2).to_json(), json.loads(FORMAT_2.read_text()) | {"format": 3})
     items = load_items(ITEMS_1)
     for found in Report.load(FORMAT_2).findings:
         assert items[found.id].outcome.mean() == pytest.approx(found.value)
+
+
+def test_format_3_opens_whole():
+    report = Report.load(FORMAT_3)
+    assert report.to_json() == json.loads(FORMAT_3.read_text())
+    assert "(no interval" in summary(report.findings[0]) and report.findings[1].floor == 0.1
 
 
 def test_items_are_saved_with_their_controls_and_without_their_text(book):
@@ -124,7 +132,7 @@ def test_findings_resaved_on_windows_open_the_same(tmp_path, encoding):
         (lambda text: text[:100], "Cannot read the findings"),
         (lambda text: "[]", "Cannot read the findings"),
         (lambda text: text.replace('"supported"', '"great"'), "findings.0.verdict"),
-        (lambda text: text.replace('"format": 1', '"format": 3'), "format 3.*Upgrade"),
+        (lambda text: text.replace('"format": 1', '"format": 4'), "format 4.*Upgrade"),
     ],
 )
 def test_unreadable_findings_are_explained(tmp_path, damage, message):

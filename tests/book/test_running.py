@@ -226,3 +226,33 @@ def test_a_failed_notebook_with_nan_in_an_output_is_valid_json(book):
     path.write_text(path.read_text().replace("word: str | None = None", "word: float = 0.0"))
     assert cli("run", "-p", "word", "nan") == 1
     json.loads(Path("_build/notebooks/01_first.partial.ipynb").read_text(), parse_constant=pytest.fail)
+
+
+REPORT = str(Path(__file__).parents[1] / "formats" / "findings-2.json")
+# It writes a file and a report as a chapter does, with no torch to import.
+WRITING = f"""\
+import json, os, pathlib
+(made := pathlib.Path(os.environ["_AGENTMODELS_OUT"], "generated")).mkdir(exist_ok=True)
+(made / "vector").write_text(str(seed))
+assert seed != 9
+report = json.loads(pathlib.Path({REPORT!r}).read_text())
+report["run"]["seed"] = seed
+display({{"text/plain": ""}}, metadata={{"agentmodels_report": report}}, raw=True)
+"""
+
+
+def test_a_run_leaves_all_its_files_or_none_and_keeps_an_edited_notebook(book, capfd):
+    def seeds():
+        report = json.loads(Path("_build/findings/first.json").read_text())
+        injected = re.search(r'"seed = (\d)', notebook.read_text())[1]
+        return {int(Path("_build/generated/vector").read_text()), report["run"]["seed"], int(injected)}
+
+    add_chapter(book, "01_first", WRITING, started=False)
+    notebook, earlier = Path("_build/notebooks/01_first.ipynb"), Path("_build/notebooks/earlier")
+    assert cli("run", "--seed", 1) == 0 and cli("run", "--seed", 9) == 1 and seeds() == {1}
+    assert cli("run", "--seed", 2) == 0 and seeds() == {2} and not earlier.exists()
+    notebook.write_text(hers := notebook.read_text().replace("seed = 2", "seed = 2  # mine"))
+    assert cli("run", "--seed", 3) == 0 and seeds() == {3}
+    assert [path.read_text() for path in earlier.iterdir()] == [
+        hers
+    ] and "is kept as" in capfd.readouterr().err

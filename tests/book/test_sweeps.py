@@ -1,6 +1,7 @@
 """Sweeps, on real kernels and a real two-node Ray cluster."""
 
 import json
+import re
 import shutil
 import threading
 import time
@@ -10,13 +11,16 @@ from pathlib import Path
 import pytest
 import tiny
 from bs4 import BeautifulSoup
+from planting import NOTEBOOKS
 from stored import holds
 from toybook import add_chapter, cli
 
 import agentmodels as am
-from agentmodels.book._chapters import select
+from agentmodels.book._chapter.settings import Settings
+from agentmodels.book._chapters import Chapter, select
 from agentmodels.book._site import comparison as _comparison
 from agentmodels.book._site.comparison_figure import Axis
+from agentmodels.book._sweep import planning
 from agentmodels.book._sweep.record import SweepRecord
 from agentmodels.book._sweep.tasks import Outcome
 
@@ -40,6 +44,9 @@ assert not Path(word, f"fail-{seed}").exists(), "told to fail"
 report = json.loads(Path(%r).read_text())["runs"][0]["report"]
 report["run"]["seed"] = seed
 display({"text/plain": ""}, metadata={"agentmodels_report": report}, raw=True)
+"""
+OWN = """\
+report["run"]["datasets"] = {"mine.csv": {"own": True, "stand_in": False, "files": Path(word).read_text()}}
 """
 
 
@@ -87,12 +94,13 @@ def test_models_are_compared_and_a_chapter_stops_at_its_finding(book, tmp_path):
     ]
     assert runs[1].parameters == tiny.network("gpt2", num_hidden_layers=1).num_parameters()
     assert (runs[0].report.run.precision, runs[0].report.findings[0].unit) == ("bfloat16", "torch.bfloat16")
-    assert 'SystemExit",' not in Path("_build/sweep/small/seed-0/notebooks/01_first.ipynb").read_text()
+    (notebook,) = Path("_build/sweep/small").glob("mine.txt-*/seed-0/notebooks/01_first.ipynb")
+    assert 'SystemExit",' not in notebook.read_text()
 
     page = BeautifulSoup(Path("_build/html/book/comparison.html").read_text(), "html.parser").article
     assert [cell.text for cell in page.table("th")] == ["Claim", "small", "$b$<i>"]
     claim, first, second = (cell.text for cell in page.table("td"))
-    assert "<b>$5$</b>" in claim and "inconclusive" in first and "3.00" in second and "supported" in second
+    assert "<b>$5$</b>" in claim and "inconclusive" in first and "3 torch" in second and "supported" in second
     assert (Path("_build/html/book") / page.img["src"]).exists()
     assert cli("publish", "--sweep") == 2 and not (book / "book" / "sweep.json").exists()
 
@@ -102,7 +110,7 @@ def test_a_sweep_does_again_only_what_failed_or_changed(book, light, capfd):
     (signals / "fail-1").touch()
     assert cli(*command, "--seed", 1, "--seed", 2) == 1
     assert "FAILED light, seed 1: light, code cell 2" in capfd.readouterr().err
-    assert (partial := Path("_build/sweep/_no_model/seed-1/notebooks/01_light.partial.ipynb")).exists()
+    (partial,) = Path("_build/sweep/_no_model").glob("*/seed-1/notebooks/01_light.partial.ipynb")
     (signals / "fail-1").unlink()
     assert cli(*command, "--seed", 1, "--seed", 2) == 0
     assert starts(signals) == {"1": 2, "2": 1} and not partial.exists()
@@ -132,9 +140,9 @@ def test_format_1_opens_whole_and_is_published_and_shown(book, tmp_path):
     RECORD.parent.mkdir(parents=True)
     shutil.copy(STORED, RECORD)
     assert cli("publish", "--sweep") == 0
-    stored = json.loads(STORED.read_text()) | {"format": 2}
+    stored = json.loads(STORED.read_text()) | {"format": 3}
     for run in stored["runs"]:
-        run["report"]["format"] = 2
+        run["report"]["format"] = 3
     assert holds(json.loads((book / "book" / "sweep.json").read_text()), stored)
     page = _comparison.comparison(tmp_path / "another", tmp_path)
     assert "From the published edition" in page and "1,000,000 parameters" in page
@@ -162,10 +170,14 @@ def test_published_sweeps_add_up_and_outdated_runs_make_way(book, capsys):
     assert "Removed an outdated run of first with small" in capsys.readouterr().out
 
 
-def test_format_2_opens_whole(tmp_path):
-    stored = STORED.with_name("sweep-2.json")
+@pytest.mark.parametrize("format", [2, 3])
+def test_later_formats_open_whole(tmp_path, format):
+    stored = STORED.with_name(f"sweep-{format}.json")
     SweepRecord.load(stored).save(tmp_path / "again.json")
-    assert holds(json.loads((tmp_path / "again.json").read_text()), json.loads(stored.read_text()))
+    assert holds(
+        json.loads((tmp_path / "again.json").read_text()),
+        json.loads(stored.read_text().replace('"format": 2', '"format": 3')),
+    )
 
 
 @pytest.fixture
@@ -309,3 +321,51 @@ def test_a_change_with_size_is_named_only_if_the_intervals_show_it(tmp_path, sma
             runs.append(replace(stored, model=str(size), parameters=size, report=report))
     SweepRecord(runs).save(tmp_path / "sweep" / "sweep.json")
     assert f"Effect: {expected}" in _comparison.comparison(tmp_path, tmp_path)
+
+
+def test_only_a_parameter_that_names_a_file_is_taken_for_a_path(instant):
+    Path("a").mkdir(), Path("b").touch()
+    for name in "ab":
+        assert cli("sweep", "-p", "endpoint", "http://127.0.0.1:9/v1", "-p", "endpoint_model", name) == 0
+    assert list(instant().values()) == ["a", "b"]
+    given = {"judge_model": "a", "endpoint_model": "a"}
+    for more, judge in [({}, str(Path("a").resolve())), ({"judge_endpoint": "http://127.0.0.1:9"}, "a")]:
+        chapter = Chapter(NOTEBOOKS / "11_tomato_generation.ipynb")
+        task = planning._plan(chapter, None, Settings(), given | more, None, "").task
+        assert (task.given["judge_model"], task.given["endpoint_model"]) == (judge, "a")
+
+
+def test_every_file_that_a_chapter_reads_is_declared_as_one():
+    for chapter in select():
+        code = "".join(cell.source for cell in chapter.deciding_cells)
+        assert set(re.findall(r"own_dataset\([^,]+,\s*(\w+)", code)) == chapter.parameters_naming("file")
+
+
+def test_an_endpoint_is_asked_again_once_its_sweep_has_finished(instant, capsys):
+    command = ["sweep", "-p", "endpoint", "http://127.0.0.1:9/v1", "-p", "endpoint_model", "m"]
+    assert cli(*command) == cli(*command) == 0 and capsys.readouterr().err.count("0 are done") == 2
+
+
+def test_sweeps_on_different_files_are_kept_apart_and_named(book, tmp_path, unrendered):
+    add_chapter(
+        book,
+        "01_first",
+        LIGHT.replace("word", repr(str(tmp_path))).replace("display({", OWN + "display({") % str(STORED),
+        "# run.load_model(",
+        started=False,
+    )
+    for folder, model in [("one", "a"), ("two", "a"), ("two", "b")]:
+        (path := Path(folder, "mine.csv")).parent.mkdir(exist_ok=True)
+        path.write_text(folder)
+        assert cli("sweep", "--model", tiny.save(Path(model)), "-p", "word", path) == 0
+    assert len(SweepRecord.load(RECORD).runs) == len(list(RECORD.parent.rglob("first.json"))) == 3
+    page = BeautifulSoup(_comparison.comparison(Path("_build"), Path()), "html.parser")
+    assert [[cell.text for cell in table("th")[1:]] for table in page("table")] == [["a"], ["a", "b"]]
+    assert len(set(re.findall(r"On your data: mine.csv \(\w+\)", page.text))) == 2
+
+
+def test_a_finding_that_only_a_users_file_gives_may_end_a_sweep():
+    name = ["who_is_speaking:own_behaviour"]
+    assert planning._last_findings(name, {"speakers"}) == {"who_is_speaking": "own_behaviour"}
+    with pytest.raises(am.AgentModelsError, match="Unknown finding"):
+        planning._last_findings(name, {"sizes", "stories"})

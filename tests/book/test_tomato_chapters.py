@@ -4,7 +4,6 @@ import json
 import re
 import zlib
 from functools import partial
-from string import ascii_letters
 from types import SimpleNamespace
 
 import numpy as np
@@ -168,12 +167,7 @@ def test_generation_finds_asymmetry_and_traits_only_where_they_are_planted(tmp_p
 
 
 def test_a_local_model_makes_a_file_that_the_first_chapter_evaluates(tmp_path):
-    net, model = tiny.network(max_position_embeddings=2048), str(tmp_path / "model")
-    # So that it writes words, and not stray bytes.
-    net.lm_head.weight.data[[n for token, n in tiny.VOCABULARY.items() if token not in ascii_letters]] = 0
-    net.lm_head.weight.data *= 4
-    for part in (net, tiny.tokenizer()):
-        part.save_pretrained(model)
+    model = tiny.save_writer(tmp_path / "model", tiny.network(max_position_embeddings=2048))
     sizes = {"scenes": 2, "own_scenes": 3, "known": 4, "new_tokens": 6}
     judge = str(tiny.save_entailment(tmp_path / "judge"))
     book, found = execute("tomato_generation", model=model, judge_model=judge, sizes=sizes)

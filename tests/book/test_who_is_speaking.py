@@ -9,6 +9,8 @@ import tiny
 from chapters import execute
 from planting import replay, supported
 
+from agentmodels.lm._steering_file import Origin
+
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 TRAITS = ("knows", "wants", "intends")
 
@@ -19,6 +21,9 @@ class Planted:
     def __init__(self, book, *, binds, axes=(0, 1, 2)):
         self.book, self.binds, self.axes = book, binds, dict(zip(TRAITS, axes, strict=True))
         self.rng = np.random.default_rng(0)
+
+    def _origin(self):
+        return Origin("planted", "")
 
     def layers(self):
         return [0, 1]

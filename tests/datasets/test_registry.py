@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import agentmodels as am
+from agentmodels._files import write_text
 from agentmodels.book import start_chapter
 from agentmodels.cli import main
 from agentmodels.datasets import _registry
@@ -57,7 +58,11 @@ def disconnect(site):
 
 
 def locate(data="auto"):
-    return _registry.locate("toy", data, lambda folder: [folder / "stand-in"])
+    def write_stand_in(folder):
+        write_text(folder / "stand-in", "made up")
+        return [folder / "stand-in"]
+
+    return _registry.locate("toy", data, write_stand_in)
 
 
 def in_mirror(tmp_path, monkeypatch, name, content):

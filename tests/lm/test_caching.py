@@ -18,6 +18,16 @@ def entries(tmp_path):
     return sorted((tmp_path / "cache").rglob("*.safetensors"))
 
 
+def swap_rows(table, letters):
+    rows = [tiny.VOCABULARY[letter] for letter in letters]
+    table[rows] = table[rows[::-1]]
+
+
+class Squaring(torch.nn.Module):
+    def forward(self, x):
+        return x * x
+
+
 def passes(lm, call):
     with tiny.counting(lm.model.get_input_embeddings()) as counts:
         return call(), len(counts)
@@ -78,10 +88,17 @@ def test_every_argument_is_part_of_the_key():
         lambda net: net.model.norm.register_forward_hook(lambda _, __, output: 2 * output),
         lambda net: setattr(net.model.norm, "forward", lambda x: x),
         lambda net: setattr(net.model.layers[0].mlp, "act_fn", torch.nn.Tanh()),
+        lambda net: swap_rows(net.model.embed_tokens.weight.data, "st"),
+        lambda net: net.model.layers[0].mlp.down_proj.weight.data[:, 5].neg_(),
+        lambda net: net.model.rotary_emb.inv_freq.mul_(3),
+        lambda net: setattr(net.model.layers[0].self_attn, "scaling", 2.0),
+        lambda net: setattr(net.model.norm, "variance_epsilon", 9.0),
+        lambda net: setattr(net.model.layers[0].mlp.act_fn, "__class__", Squaring),
     ],
 )
-def test_a_changed_model_is_not_answered_from_the_cache(change):
-    lm = tiny.model("mistral", cache=True)
+@pytest.mark.parametrize("loaded", [False, True])
+def test_a_changed_model_is_not_answered_from_the_cache(tmp_path, change, loaded):
+    lm = am.load(tiny.save(tmp_path / "model", "mistral")) if loaded else tiny.model("mistral", cache=True)
     before = lm.score(TEXTS, ENDINGS)
     change(lm.model)
     after = lm.score(TEXTS, ENDINGS)
@@ -170,3 +187,51 @@ def test_code_in_a_subfolder_is_part_of_the_key(tmp_path, monkeypatch):
         deep.write_text(text)
         versions.add(_cache.code_version.__wrapped__("lm"))
     assert len(versions) == 2
+
+
+def test_a_loaded_model_is_cached_until_it_or_its_tuned_copy_is_handed_out(tmp_path):
+    folder = tiny.save(tmp_path / "model", "llama")
+    (lm := am.load(folder)).score(TEXTS, ENDINGS)
+    tuned = lm.tuned(TEXTS, ENDINGS)
+    before, kept = (lm.score(TEXTS, ENDINGS), tuned.score(TEXTS, ENDINGS)), entries(tmp_path)
+    again = am.load(folder)
+    with tiny.counting(again._engine.model.lm_head) as seen:
+        again.score(TEXTS, ENDINGS)
+    assert sum(seen) == 6 and entries(tmp_path) == kept  # only what shows it to be causal
+    swap_rows(tuned.model.model.embed_tokens.weight.data, "st")
+    assert all(
+        abs(each.score(TEXTS, ENDINGS) - old).max() > 0.01
+        for each, old in zip((lm, tuned), before, strict=True)
+    )
+    assert entries(tmp_path) == kept
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+def test_kept_keys_and_values_do_not_outlast_a_change(tmp_path, loaded):
+    lm = am.load(tiny.save(tmp_path / "model", "llama")) if loaded else tiny.model()
+    sweep = lm.sweep(TEXTS, ENDINGS)
+    with lm.remembering():
+        for _ in "12":
+            tiny.assert_close(sweep.score([am.Steering()])[0], [tiny.plain_score(lm, t, "!") for t in TEXTS])
+            assert lm.generate(TEXTS, max_new_tokens=4) == [tiny.plain_generate(lm, t, 4) for t in TEXTS]
+            lm.model.model.layers[0].self_attn.scaling *= 3
+
+
+def test_results_under_autocast_are_kept_apart():
+    lm = tiny.model(cache=True)
+    exact = lm.score(TEXTS, ENDINGS)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert not np.array_equal(lm.score(TEXTS, ENDINGS), exact)
+
+
+def test_a_changed_encoder_decoder_or_small_network_is_not_answered_from_the_cache(tmp_path):
+    t5 = am.lm.EncoderDecoder.load(tiny.save_t5(tmp_path / "t5"))
+    before = t5.score(TEXTS, ENDINGS)
+    swap_rows(t5.model.shared.weight.data, "ax")
+    assert not np.array_equal(t5.score(TEXTS, ENDINGS), before)
+    losses = []
+    for factor in (1, 3):
+        net = am.nets.Transformer(4, width=8, layers=1, heads=2)
+        net.model.model.rotary_emb.inv_freq.mul_(factor)
+        losses.append(am.nets.train(net, [[0, 1, 2, 3]], steps=1, batch_size=1, learning_rate=0.1)[0])
+    assert losses[0] != losses[1]

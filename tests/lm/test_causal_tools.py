@@ -1,14 +1,18 @@
 """Edits at positions, patching, phrases and traces, against plain hooks on one prompt at a time."""
 
 from contextlib import ExitStack, contextmanager
+from unicodedata import normalize
 
 import numpy as np
 import pytest
 import tiny
 import torch
+from hypothesis import given, strategies as st
 
 import agentmodels as am
-from agentmodels.lm import literal
+from agentmodels.analysis import words_in
+from agentmodels.lm import literal, parse_answer
+from agentmodels.lm._phrases import overlapping
 
 RNG = np.random.default_rng(0)
 V, ROWS, BASIS = RNG.normal(size=32), RNG.normal(size=(2, 32)), RNG.normal(size=(2, 32))
@@ -214,3 +218,83 @@ def test_a_trace_has_the_activations_that_generating_made(family):
             for _ in range(len(found) + 1):
                 ids.append(int(tiny.plain_logits(lm.model, ids)[-1].argmax()))
         tiny.assert_close(found[:, 1].reshape(len(found), -1), torch.stack(seen[1:]))
+
+
+@pytest.mark.parametrize("family", ["llama", "bloom"])
+@pytest.mark.parametrize("positions", [None, [-1], [-2, 1]])
+def test_patching_takes_the_same_token_where_one_spans_the_join(family, positions):
+    lm = tiny.model(family)
+    found = lm.patch(["a box"] * 2, ["a box", "a fox"], ["y!"] * 2, positions=positions)
+    tiny.assert_close(found[0], lm.score(["a box"], ["y!"])[0])
+    tiny.assert_close(found[1], lm.patch(["a bo"], ["a fo"], ["xy!"], positions=positions)[0])
+
+
+@pytest.mark.parametrize("text_form", ["NFC", "NFD"])
+@pytest.mark.parametrize("phrase_form", ["NFC", "NFD"])
+@pytest.mark.parametrize(
+    ("part", "word"),
+    [
+        ("Jose", "José"),
+        ("राम", "रामायण"),
+        ("राम", "आराम"),
+        ("Viê", "Việt"),
+        ("כל", "כלָב"),
+        ("мои", "мой"),
+        ("하", "한"),
+    ],
+)
+def test_a_phrase_is_whole_words_in_any_script_and_normal_form(part, word, text_form, phrase_form):
+    lm, text = tiny.model(), normalize(text_form, f"{word}, {part}.")
+    states, middle = lm.read([text], positions="all")[0], len(lm.encode(normalize(text_form, word)))
+    found = lm.read([text] * 2, phrases=[normalize(phrase_form, each) for each in (word, part)])
+    tiny.assert_close(found, [states[1:middle].mean(0), states[middle + 2 : -1].mean(0)])
+    assert words_in(text) == {normalize("NFC", each).lower() for each in (word, part)}
+    assert parse_answer(normalize(text_form, word), [normalize(phrase_form, part), "other"]) is None
+
+
+@pytest.mark.parametrize(
+    ("written", "stop", "tokens"),
+    [
+        ("ab.c", ".", "a b"),
+        ("ab--c", "--", "a b"),
+        ("axy", "y", "a x"),
+        (".a", ".", ""),
+        ("ab", ".", "a b"),
+        ("a<s>b", "<s>", "a"),
+    ],
+)
+def test_a_trace_that_stops_has_the_tokens_of_its_text(written, stop, tokens):
+    lm = tiny.model()
+    lm._engine.write = lambda *_: torch.tensor([lm.encode(f"so {written}")[4:]])
+    trace = lm.trace(["so "], stop=[stop])
+    assert trace.tokens == [tokens.split()] and trace.texts == ["".join(tokens.split())]
+    tiny.assert_close(
+        trace.activations[0], lm.read([f"so {written}"], positions="all")[0][4:][: len(tokens.split())]
+    )
+
+
+@given(st.text(st.sampled_from("ab é日😀\N{REPLACEMENT CHARACTER}xy"), max_size=60))
+def test_tokens_join_up_to_the_text(text):
+    assert "".join(tiny.model().tokens(text)) == f"<s>{text}"
+
+
+@pytest.mark.parametrize("word", ["word ", "日本", "\N{REPLACEMENT CHARACTER}"])
+def test_naming_tokens_decodes_each_a_bounded_number_of_times(monkeypatch, word):
+    lm, decoded = tiny.model(), []
+    decode = lm._encoder.decode
+    monkeypatch.setattr(
+        lm._encoder, "decode", lambda ids, **how: decoded.append(len(ids)) or decode(ids, **how)
+    )
+    assert len(lm.tokens(word * 800)) > sum(decoded) / 60
+
+
+def test_finding_many_mentions_looks_at_each_token_once():
+    class Counted(list):
+        passes = 0
+
+        def __iter__(self):
+            self.passes += 1
+            return super().__iter__()
+
+    offsets = Counted((start, start + 1) for start in range(60_000))
+    assert len(overlapping(offsets, "a b " * 15_000, "a")) == 15_000 and offsets.passes == 1

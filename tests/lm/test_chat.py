@@ -74,12 +74,17 @@ def test_a_template_that_takes_only_parts_is_given_them():
 
 
 def test_a_template_is_told_the_same_date_on_every_day():
-    assert chatty("{{ strftime_now('%d %b %Y') }}").chat("Hi") == "01 Jan 2026"
+    assert chatty("{{ strftime_now('%d %b %Y') ~ messages[0].content }}").chat("!") == "01 Jan 2026!"
 
 
 @pytest.mark.parametrize(
     ("family", "text", "starts"),
-    [("gemma4", None, 1), ("llama", "{{- bos_token }}Hi", 1), ("llama", "<s>Hi", 0), ("llama", None, 0)],
+    [
+        ("gemma4", None, 1),
+        ("llama", "{{- bos_token }}{{ messages[0].content }}", 1),
+        ("llama", "<s>{{ messages[0].content }}", 0),
+        ("llama", None, 0),
+    ],
 )
 def test_a_start_token_that_the_tokenizer_leaves_out_is_added_once_where_it_is_needed(family, text, starts):
     lm = am.LanguageModel(tiny.network(family), tiny.tokenizer("$A", text))
@@ -155,3 +160,33 @@ def test_an_answer_is_parsed_only_if_there_is_just_one(reply, answer):
 )
 def test_words_and_numbers_are_parsed_alike(reply, answers, answer):
     assert parse_answer(reply, list(answers)) == answer
+
+
+def talk(**turns):
+    return [{"role": role.rstrip("_"), "content": text} for role, text in turns.items()]
+
+
+def test_a_message_that_a_template_would_drop_is_kept_or_refused():
+    lm = chatty("{% for m in messages if m.role in ('user', 'assistant') %}[{{ m.content }}]{% endfor %}")
+    assert lm.chat(talk(system="Rules.", user="Hi")).startswith("[Rules.\n\nHi]")
+    # Its text is in another message too, which must not pass for it.
+    for role in ("system", "narrator", "tool"):
+        with pytest.raises(am.AgentModelsError, match=f"leave out message 1, whose role is '{role}'"):
+            lm.chat(talk(user="Hi", **{role: "Hi"}, user_="So?"))
+
+
+@pytest.mark.parametrize("role", ["system", "user"])
+@pytest.mark.parametrize("text", ["Be careful. /think", "See docs/thinking", "textmark7n1x \\1"])
+def test_a_template_cannot_act_on_a_messages_text(role, text):
+    lm = chatty(
+        "{% for m in messages %}[{{ m.content | replace('/think', '') | trim }}]{% endfor %}"
+        "{% if '/think' not in messages[0].content %}<think></think>{% endif %}"
+    )
+    assert (
+        lm.chat(talk(**{role: f" {text}\n"}, user_="So?"), thinking=True) == f"[{text}][So?]<think></think>"
+    )
+
+
+def test_a_template_may_drop_earlier_thinking():
+    lm = chatty("{% for m in messages %}[{{ m.content.split('</think>')[-1] }}]{% endfor %}")
+    assert lm.chat(talk(user="a", assistant="<think>b</think>b", user_="c"), thinking=True) == "[a][b][c]"

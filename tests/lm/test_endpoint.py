@@ -5,14 +5,17 @@ import sys
 import time
 import traceback
 import urllib.request
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import openai
 import pytest
 import tiny
 from servers import closed_port, completion, serving
 
 import agentmodels as am
+from agentmodels.book import start_chapter
 
 KEY = "sk-a-secret-for-the-tests"
 
@@ -32,7 +35,7 @@ def mock(monkeypatch):
 
     with serving(answer) as address:
         state.url = f"{address}/v1"
-        state.chat = am.ChatEndpoint(state.url, "m", retries=2, workers=1)
+        state.chat = am.ChatEndpoint(state.url, "m", retries=2, workers=1, cache=True)
         yield state
 
 
@@ -42,10 +45,10 @@ def error(status, message="no"):
 
 def test_replies_come_in_order_and_are_cached_by_all_that_decides_them(mock):
     prompts = [f"é {n}" for n in range(9)]
-    assert am.ChatEndpoint(mock.url, "m").reply(prompts * 2) == [f"re: {p}" for p in prompts * 2]
+    assert am.ChatEndpoint(mock.url, "m", cache=True).reply(prompts * 2) == [f"re: {p}" for p in prompts * 2]
     assert mock.chat.reply(prompts) and len(mock.requests) == 9 and mock.keys == {f"Bearer {KEY}"}
     mock.chat.reply(prompts[:1], max_new_tokens=5)
-    am.ChatEndpoint(mock.url, "other").reply(prompts[:1])
+    am.ChatEndpoint(mock.url, "other", cache=True).reply(prompts[:1])
     mock.chat.reply(prompts[:1] * 2, temperature=1)
     mock.chat.reply(prompts[:1], temperature=1, seed=1)
     assert len(mock.requests) == 14 and len({request["seed"] for request in mock.requests[-3:]}) == 3
@@ -96,14 +99,17 @@ def test_only_an_answer_that_thinking_cut_short_is_asked_again(mock):
     status, cut = completion("The answer", finish="length")
     mock.script = [
         (status, cut),
+        completion("The answer, at more length."),
+        (status, cut),
         (status, cut | {"usage": {"completion_tokens_details": {"reasoning_tokens": 9}}}),
     ]
-    assert mock.chat.reply(["a", "b"]) == ["The answer", "re: b"]
+    assert mock.chat.reply(["a", "b", "c"]) == ["The answer", "The answer", "re: c"]
 
 
 @pytest.mark.parametrize("named", [True, False])
 @pytest.mark.parametrize(
-    "refused", [["temperature"], ["seed"], ["system"], ["seed", "system", "temperature"]]
+    "refused",
+    [["temperature"], ["seed"], ["system"], ["top_k"], ["top_p"], ["seed", "system", "temperature"]],
 )
 def test_what_a_server_refuses_is_left_out_and_recorded_also_from_the_cache(refused, named):
     accepted = []
@@ -119,15 +125,17 @@ def test_what_a_server_refuses_is_left_out_and_recorded_also_from_the_cache(refu
     talk = [{"role": "system", "content": "Rules."}, {"role": "user", "content": "Hi"}]
     with serving(answer) as address:
         for _ in "12":
-            chat = am.ChatEndpoint(address, "m")
+            chat = am.ChatEndpoint(address, "m", cache=True)
             assert chat.reply([talk], temperature=1)[0].split() == ["Rules.", "Hi"]
             assert [note.split()[2].rstrip(",") for note in chat.notes] == refused
-    assert len(accepted) == 1 and accepted[0] >= {"temperature", "seed", "system"} - set(refused)
+    assert len(accepted) == 1 and accepted[0] >= {"temperature", "seed", "system", "top_k", "top_p"} - set(
+        refused
+    )
 
 
 def test_a_request_that_is_bad_in_another_way_is_an_error(mock):
-    mock.script = [error(400, "Too long")] * 2
-    with pytest.raises(am.AgentModelsError, match="Too long"):
+    mock.script = [error(400, "Rude")] * 2
+    with pytest.raises(am.AgentModelsError, match="Rude"):
         mock.chat.reply(["a"])
     assert mock.chat.reply(["a"]) and "temperature" in mock.requests[-1] and not mock.chat.notes
 
@@ -205,7 +213,7 @@ def test_a_real_server_gives_what_the_model_gives_locally(tmp_path):
                 break
             except OSError:
                 time.sleep(0.5)
-        chat = am.ChatEndpoint(f"http://127.0.0.1:{port}/v1", name)
+        chat = am.ChatEndpoint(f"http://127.0.0.1:{port}/v1", name, cache=True)
         assert chat.reply(prompts, max_new_tokens=8) == expected and "Paris" in expected[0]
     finally:
         server.kill()
@@ -224,3 +232,79 @@ def test_an_endpoint_is_asked_for_its_opening_and_one_that_ignores_it_gives_noth
     )
     mock.script = [completion("No."), completion("Perhaps")]
     assert mock.chat.choose(["c", "d"], ["yes", "no"]).tolist() == [[0, 1], [0, 0]]
+
+
+def test_new_weights_behind_a_name_are_asked_unless_a_call_is_being_resumed(mock, tmp_path, monkeypatch):
+    def replies():
+        return (chat := am.ChatEndpoint(mock.url, "m", retries=0, workers=1)).reply(["a", "b"]), chat.notes
+
+    mock.script = [completion("old"), error(503)]
+    with pytest.raises(am.AgentModelsError):
+        replies()
+    assert am.ChatEndpoint(mock.url, "m").reply(["a"]) == ["re: a"]
+    said, (note,) = replies()
+    assert said == ["old", "re: b"] and "earlier attempt" in note
+    assert replies() == (["re: a", "re: b"], []) and not list((tmp_path / "cache").rglob("*.safetensors"))
+    monkeypatch.setenv("AGENTMODELS_KEEP_REPLIES", "1")
+    mock.script = [completion("kept")]
+    assert replies() == replies() == (["kept", "re: b"], [])
+
+
+def test_a_chapter_reuses_replies_only_until_it_has_finished(mock, scratch_folder):
+    def run_to(reply, finish=True, **settings):
+        mock.script = [completion(reply)]
+        said = (run := start_chapter("first", **settings)).load_chat("unused", mock.url, "m").reply(["a"])
+        if finish:
+            run.finish()
+        return said[0]
+
+    assert [run_to("one", False), run_to("two", seed=1), run_to("three"), run_to("four")] == [
+        "one",
+        "two",
+        "one",
+        "four",
+    ]
+
+
+def test_a_sample_is_asked_for_from_all_tokens(mock):
+    mock.chat.reply(["a"], temperature=0.7)
+    assert {"top_p": 1, "top_k": -1, "min_p": 0}.items() <= mock.requests[0].items()
+
+
+def test_content_may_come_in_parts(mock):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "A?"}]}
+    texts = [{"type": "text", "text": text} for text in ("It is ", "B")]
+    mock.script = [completion([thinking], "length"), completion([thinking, *texts])]
+    assert mock.chat.reply(["a"]) == ["It is B"]
+
+
+@pytest.mark.parametrize(
+    ("url", "variables", "sent"),
+    [
+        ("https://api.openai.com/v1", {}, KEY),
+        ("http://localhost:1/v1", {}, KEY),
+        ("http://[::1]:1/v1", {}, KEY),
+        ("https://proxy.invalid/v1", {"OPENAI_BASE_URL": "https://proxy.invalid:443/v1/"}, KEY),
+        ("http://proxy.invalid/v1", {"OPENAI_BASE_URL": "https://proxy.invalid/v1"}, "none"),
+        ("http://api.openai.com/v1", {}, "none"),
+        ("https://api.openai.com.invalid/v1", {}, "none"),
+        ("https://localhost.invalid/v1", {}, "none"),
+        ("https://my-llm.invalid/v1", {"AGENTMODELS_KEY_MY_LLM_INVALID": "its own"}, "its own"),
+        ("https://other.invalid/v1", {"AGENTMODELS_KEY_MY_LLM_INVALID": "its own"}, "none"),
+    ],
+)
+def test_a_key_goes_only_where_it_belongs(monkeypatch, url, variables, sent):
+    ambient = dict.fromkeys(["OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY"], KEY)
+    ambient["OPENAI_CUSTOM_HEADERS"] = f"X-Gateway: {KEY}\nauthorization: Bearer {KEY}"
+    for name, value in (ambient | variables).items():
+        monkeypatch.setenv(name, value)
+    http, seen = sys.modules[openai.DefaultHttpxClient.__mro__[1].__module__.partition(".")[0]], []
+    transport = http.MockTransport(lambda request: seen.append(request.headers) or http.Response(401))
+    monkeypatch.setattr(
+        openai, "OpenAI", partial(openai.OpenAI, http_client=http.Client(transport=transport))
+    )
+    with pytest.raises(
+        am.AgentModelsError, match="Set OPENAI_API_KEY" if sent == KEY else "Set AGENTMODELS_KEY_"
+    ):
+        am.ChatEndpoint(url, "m").reply(["a"])
+    assert seen[0]["Authorization"] == f"Bearer {sent}" and (KEY in str(seen[0].raw)) == (sent == KEY)

@@ -103,3 +103,14 @@ def test_an_ignored_cache_keyword_is_caught(monkeypatch):
     lm = tiny.model("llama")
     with pytest.warns(UserWarning, match="prefix tree does not reproduce"):
         assert lm.generate([STORY], max_new_tokens=5) == [tiny.plain_generate(lm, STORY, 5)]
+
+
+@pytest.mark.filterwarnings("error:The (prefix tree|key-value cache)")
+def test_a_model_that_magnifies_rounding_keeps_its_shortcuts():
+    net = tiny.network("gpt_neox", num_hidden_layers=6, initializer_range=0.3)
+    # As in Pythia: large scores, of which only the small differences count.
+    for block in net.gpt_neox.layers:
+        block.attention.query_key_value.bias.data.view(4, 3, 8)[:, 1, -1] = 3000
+    lm, text = am.LanguageModel(net, tiny.tokenizer()), "Mara put the biscuits in the tin"
+    assert lm.generate([text], max_new_tokens=3) == [tiny.plain_generate(lm, text, 3)]
+    assert abs(lm.score([text, "Mara"], ["!"] * 2)[0] - tiny.plain_score(lm, text, "!")) < 0.1

@@ -5,21 +5,22 @@ import torch
 
 import agentmodels as am
 from agentmodels.book import start_chapter
+from agentmodels.book._chapter.settings import Settings
 from agentmodels.lm import _int8, _precision
 from agentmodels.lm._int8 import Int8Linear, is_int8
 
 TEXTS = ["the cat sat down by the fire", "the cat ran", "a dog", "the cat sat up"]
 WIDE = {"hidden_size": 128, "initializer_range": 0.05}
-pytestmark = pytest.mark.filterwarnings("ignore:This processor")
+pytestmark = pytest.mark.filterwarnings("ignore:This processor", "ignore:In this precision")
 
 
 @pytest.mark.filterwarnings("error:The (prefix tree|key-value cache)", "ignore:Layers whose")
-@pytest.mark.parametrize("family", ["llama", "gpt2", "gemma3", "opt", "bloom", "mixtral", "qwen3_5", "mamba"])
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gemma3", "opt", "bloom", "falcon", "qwen3_5"])
 def test_int8_is_close_to_float32_at_every_site(tmp_path, family):
     folder = tiny.save(tmp_path / "model", family, **WIDE)
     exact, lm = am.load(folder), am.load(folder, dtype="int8")
-    assert is_int8(lm.model) == is_int8(lm.untrained().model) == (family != "mamba")
-    for site in ["residual", "heads"][: 1 + (family != "mamba")]:
+    assert is_int8(lm.model) and is_int8(lm.untrained().model)
+    for site in ["residual", "heads"]:
         expected = exact.read(TEXTS, site)
         assert np.linalg.norm(lm.read(TEXTS, site) - expected) < 0.1 * np.linalg.norm(expected)
     tiny.assert_close(lm.score(TEXTS, ["!"] * 4), exact.score(TEXTS, ["!"] * 4), 0.2)
@@ -86,3 +87,77 @@ def test_tuning_never_runs_in_int8(tmp_path, monkeypatch):
         run.load_model("unused").tuned(["a"], ["b"])
     assert run.load_model("unused", for_tuning=True).tuned(["a"], ["b"])
     assert run._provenance().precision == "int8 and float32"
+
+
+@pytest.mark.parametrize("family", ["mixtral", "gpt_oss", "mamba"])
+def test_a_model_that_would_stay_in_float32_is_refused_before_its_weights_are_read(tmp_path, family):
+    tiny.network(family).config.save_pretrained(tmp_path / "shape")
+    with pytest.raises(am.AgentModelsError, match=r"would leave \d+% .* in float32"):
+        am.load(tmp_path / "shape", dtype="int8")
+
+
+def test_what_is_recorded_of_fused_experts_is_what_ran(tmp_path, monkeypatch):
+    monkeypatch.setattr(_precision, "fast_here", lambda: ["int8"])
+    monkeypatch.setattr(_precision, "LARGEST_DIVERGENCE", 9)
+    folder = str(tiny.save(tmp_path / "model", "mixtral", hidden_size=512, intermediate_size=64))
+    for asked, ran in [("auto", "float32"), ("4bit", "bfloat16 with some layers in 4bit")]:
+        monkeypatch.setenv("AGENTMODELS_PRECISION", asked)
+        (run := start_chapter("first", device="cpu", model=folder)).load_model("unused")
+        assert run._provenance().precision == ran
+
+
+def test_a_layer_that_does_more_than_multiply_is_not_converted():
+    class Doubling(torch.nn.Linear):
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    net = tiny.network(**WIDE, num_hidden_layers=4)
+    net.model.layers[0].mlp.up_proj.__class__ = Doubling
+    _int8.to_int8(net, range(2, 40))
+    assert [type(block.mlp.up_proj) for block in net.model.layers[:2]] == [Doubling, Int8Linear]
+
+
+@pytest.mark.parametrize(
+    ("asked", "four_bits"), [(None, True), ("auto", True), ("float32", False), ("bfloat16", False)]
+)
+def test_tuning_on_cuda_takes_four_bits_only_if_no_precision_was_asked_for(asked, four_bits):
+    assert Settings(precision=asked).tunes_in_four_bits("cuda") == four_bits
+    assert not Settings(precision=asked).tunes_in_four_bits("cpu")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16"])
+def test_the_noise_floor_is_the_size_of_a_false_effect(tmp_path, dtype):
+    folder = tiny.save(
+        tmp_path / "model", "llama", hidden_size=128, num_hidden_layers=4, initializer_range=0.1
+    )
+    exact, lm = am.load(folder), am.load(folder, dtype=dtype)
+    pairs, edit = (
+        ([f"{n} {text}" for n in range(10) for text in TEXTS], ["!"] * 40),
+        0.02 * am.Steering.set("heads", 0, 0, head=1, positions="all"),
+    )
+    with pytest.warns(UserWarning, match=rf"up to {lm.noise_floor():.2g} nats"):
+        seen, true = (np.subtract(*each.sweep(*pairs).score([edit, 0 * edit])) for each in (lm, exact))
+    error = np.quantile(abs(seen - true), 0.95)
+    assert exact.noise_floor() == 0 and all(
+        error / 3 < f < 3 * error for f in (lm.noise_floor(), lm.noise_floor(*pairs))
+    )
+
+
+def test_a_chapter_supports_no_claim_under_the_noise_floor(tmp_path, monkeypatch):
+    monkeypatch.setenv("AGENTMODELS_PRECISION", "int8")
+    run = start_chapter("first", device="cpu", model=str(tiny.save(tmp_path / "model", "llama", **WIDE)))
+    floor = run.load_model("unused").noise_floor()
+    small, large = (
+        run.finding(
+            "id",
+            "",
+            floor * np.linspace(k, 1.1 * k, 9),
+            kind="greater",
+            against="c",
+            controls={"c": 0},
+            unit="nats",
+        )
+        for k in (0.5, 2)
+    )
+    assert (small.verdict, large.verdict, large.floor) == ("inconclusive", "supported", floor)
+    assert "takes float32" in repr(small) and "Rounding alone moves" in repr(large)

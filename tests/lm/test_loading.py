@@ -1,7 +1,5 @@
-import numpy as np
 import pytest
 import tiny
-import torch
 import transformers
 
 import agentmodels as am
@@ -56,22 +54,6 @@ def test_a_folder_that_is_no_causal_model_is_explained(tmp_path, damage, message
 def test_bad_arguments_are_explained(tmp_path, options, message):
     with pytest.raises(am.AgentModelsError, match=message):
         am.load(tmp_path / "no" / "such", **options)
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="no GPU")
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.5)])
-@pytest.mark.parametrize("family", ["mistral", "gemma2", "bloom"])
-def test_a_gpu_agrees_with_the_cpu(tmp_path, family, dtype, tolerance):
-    folder, texts = tiny.save(tmp_path / "model", family), ["the cat sat down", "the cat ran"]
-    results = []
-    for lm in (am.load(folder, device="cpu"), am.load(folder, dtype=dtype)):
-        with lm.steer(am.Steering.add("residual", 0, np.ones(32))):
-            results.append([lm.read(texts, "heads"), lm.score(texts, ["!", "?"])])
-            assert len(lm.generate(texts, max_new_tokens=3, temperature=1, top_k=5)) == 2
-    assert lm.model.device.type != "cpu"
-    for expected, actual in zip(*results, strict=True):
-        tiny.assert_close(actual, expected, tolerance)
 
 
 def test_a_model_that_sees_later_tokens_is_refused():

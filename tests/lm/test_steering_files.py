@@ -1,8 +1,13 @@
+import json
+import resource
+import warnings
 from pathlib import Path
 
 import gguf
 import numpy as np
 import pytest
+import tiny
+from stored import holds
 
 import agentmodels as am
 
@@ -35,8 +40,8 @@ def test_sum_adds_steerings_and_nothing_else():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 3', "format 3.*Upgrade"),
-        ('"edits"', '"findings"', "KeyError"),
+        ('"format": 1', '"format": 4', "format 4.*Upgrade"),
+        ('"edits"', '"findings"', "edits: Field required"),
         ("-2.5", "NaN", "finite"),
         ("-2.5", '"much"', r"edits\.0\.values\.1"),
         ('"heads"', '"head"', "Did you mean 'heads'"),
@@ -92,3 +97,47 @@ def test_what_a_control_vector_cannot_hold_is_refused(tmp_path, steering, cause)
     with pytest.raises(am.AgentModelsError, match=cause):
         steering.to_gguf(tmp_path / "mine.gguf")
     assert not (tmp_path / "mine.gguf").exists()
+
+
+def test_a_control_vector_that_cannot_be_written_whole_leaves_the_old_one(tmp_path):
+    steering, path = am.Steering.add("residual", 1, np.ones(512), positions="all"), tmp_path / "mine.gguf"
+    steering.to_gguf(path)
+    whole, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room in (10, len(whole) // 2, len(whole) - 1):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(am.AgentModelsError, match="No room"):
+                (2 * steering).to_gguf(path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert path.read_bytes() == whole and list(tmp_path.iterdir()) == [path]
+    for unusable in (tmp_path, path / "below"):
+        with pytest.raises(am.AgentModelsError, match="Cannot write"):
+            steering.to_gguf(unusable)
+
+
+def test_a_saved_steering_names_its_model_and_another_warns(tmp_path):
+    made_for, renamed, other = (
+        am.load(tiny.save(tmp_path / name, seed=seed))
+        for name, seed in [("a/mine", 0), ("copy", 0), ("b/mine", 1)]
+    )
+    am.Steering.add("residual", 0, np.ones(32)).save(path := tmp_path / "v.json", model=made_for)
+    (2 * am.Steering.load(path) + am.Steering()).save(path)
+    assert '"name": "mine"' in path.read_text() and str(tmp_path) not in path.read_text()
+    with warnings.catch_warnings(action="error"), renamed.steer(steering := am.Steering.load(path)):
+        pass
+    for lm in (other, made_for.untrained(5)):
+        with pytest.warns(UserWarning, match="made for mine"), lm.steer(steering):
+            pass
+    with pytest.warns(UserWarning, match="made for mine"):
+        other.sweep(["a"], ["b"]).score([steering])
+
+
+def test_format_3_opens_whole(tmp_path):
+    (steering := am.Steering.load(sample := SAMPLE.with_name("steering-3.json"))).save(
+        tmp_path / "again.json"
+    )
+    assert steering == am.Steering.add("residual", 1, [1, 2]) and steering._origins[0].name == "us/model"
+    assert holds(
+        json.loads((tmp_path / "again.json").read_text())["models"], json.loads(sample.read_text())["models"]
+    )

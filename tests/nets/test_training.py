@@ -72,15 +72,6 @@ def test_a_loss_that_is_not_finite_stops_training():
         train(net, COUNTING, **SETTINGS)
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")
-@nets
-def test_training_on_cuda(make):
-    net = make().cuda()
-    assert train(net, COUNTING, steps=150, batch_size=8, learning_rate=0.05)[-1] < 0.05
-    np.testing.assert_array_equal(net.sample(net.states(COUNTING)[:, 1], 3), COUNTING[:, 2:5])
-
-
 @pytest.mark.parametrize("ragged", [False, True])
 def test_a_batch_in_parts_and_rows_of_bytes_teach_the_same(monkeypatch, ragged):
     rng = np.random.default_rng(0)

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from difflib import get_close_matches
 
 Rows = Iterator[tuple[int, list[str]]]
 _ALIKE = str.maketrans(
@@ -43,3 +44,18 @@ def number_in(cell: str) -> float:
 
 def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip().casefold())
+
+
+def near_miss(names: Iterable[str], known: Collection[str]) -> str:
+    """A complaint about a name that looks meant for a known one which is absent, or else nothing."""
+    given = {column_name(name): name for name in names}
+    absent = {name.replace("_", ""): name for name in known if name not in given}
+    for name in (name for name in given if name not in known):
+        # Plurals, and names such as "pair_id" and "from_latitude".
+        stem = re.sub(r"(?<=.)_(id|name|type)$|(?<=lat)itude$|(?<=lon)gitude$", "", re.sub("ies$", "y", name))
+        for close in get_close_matches(re.sub(r"[\W_]", "", stem), absent, n=1, cutoff=0.8):
+            return (
+                f"{given[name]!r:.60} is not read, and looks meant for {absent[close]!r}. Rename it to that, "
+                "or to something unlike it."
+            )
+    return ""

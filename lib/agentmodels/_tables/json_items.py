@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 from agentmodels._errors import AgentModelsError
-from agentmodels._tables.cells import Unclear, column_name
+from agentmodels._tables.cells import Unclear, column_name, near_miss
 from agentmodels._tables.own_file import OwnFile
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -65,13 +65,18 @@ def _unwrapped(value: Any) -> list[Any]:
     return [value]
 
 
-def json_rows(file: OwnFile, wanted: Collection[str]) -> list[tuple[int, list[str]]]:
-    """As a table of the `wanted` fields: the names are row 0, and the items follow."""
+def json_rows(file: OwnFile, wanted: Collection[str], strict: bool) -> list[tuple[int, list[str]]]:
+    """As a table of the `wanted` fields: the names are row 0, and the items follow.
+
+    If `strict`, a field that is nearly one of those is refused.
+    """
     items = []
     for number, item in enumerate(json_items(file, numbers_as_text=True), start=1):
         if not isinstance(item, dict):
             raise AgentModelsError(f"{file.path}, item {number}: It is not an object with named fields.")
         items.append(_without_repeats(file, [(column_name(name), value) for name, value in item.items()]))
+    if complaint := near_miss(dict.fromkeys(name for item in items for name in item), wanted) * strict:
+        raise AgentModelsError(f"{file.path}: The field {complaint}")
     names = [name for name in wanted if any(name in item for item in items)]
     # A first column with no name keeps an item that has only other fields from passing for an empty row.
     rows = [["x" * any(map(_text, item.values())), *(_text(item.get(n)) for n in names)] for item in items]

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from agentmodels._errors import AgentModelsError
-from agentmodels._tables.cells import Rows, Unclear, column_name, tidy
+from agentmodels._tables.cells import Rows, Unclear, column_name, near_miss, tidy
 from agentmodels._tables.json_items import is_json, json_rows
 from agentmodels._tables.own_file import OwnFile
 from agentmodels._tables.workbook import is_workbook, sheets
@@ -75,6 +75,8 @@ class Table(OwnFile):
         """
         rows = self._rows_for(required, optional)
         top, header = self._header(rows, required)
+        if complaint := near_miss(header, (*required, *optional)):
+            raise self.error(top, f"The column {complaint}")
         named = [name for name in (*required, *optional) if name in header]
         counts = Counter(header)
         if repeated := [name for name in (header if others else named) if name and counts[name] > 1]:
@@ -112,7 +114,7 @@ class Table(OwnFile):
             return iter(found.get(name, []))
         if is_json(self):
             self._row_word = "item"
-            return tidy(json_rows(self, [*required, *optional]))
+            return tidy(json_rows(self, [*required, *optional], strict=bool(optional)))
         # Without quoting, since a wrong delimiter makes sound quotation marks look broken.
         delimiter = max(_DELIMITERS, key=lambda mark: fit(self.rows(mark, quoted=False)))
         self._too_many_cells = f"Put quotation marks round any text that holds {delimiter!r}."

@@ -14,8 +14,10 @@ from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from agentmodels._arrays import as_array
 from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._html import PALETTE, block, escape, table
+from agentmodels.analysis._wording import NO_INTERVAL
 
 _DECIDES_NO_NUMBER = True
 _TINTS = LinearSegmentedColormap.from_list("tints", ["#EE9655", "#FFFFFF", PALETTE[5]])
@@ -42,6 +44,7 @@ def show_table(rows: Sequence[Mapping[str, object]], formats: Mapping[str, str] 
         if math.isnan(value.value):
             return "no trials", "no trials"
         mean, span = f"{value.value:{spec}}", f"{value.low:{spec}} to {value.high:{spec}}"
+        span = span if value.low < value.high else NO_INTERVAL
         return f"{mean} ({span})", f'{mean}<br><small style="white-space:nowrap;opacity:.75">{span}</small>'
 
     columns = list(dict.fromkeys(column for row in rows for column in row))
@@ -55,15 +58,22 @@ def show_table(rows: Sequence[Mapping[str, object]], formats: Mapping[str, str] 
     display({"text/html": page, "text/plain": text}, raw=True)
 
 
-def show_tokens(tokens: Sequence[str], values: ArrayLike) -> None:
-    """Display text with each token tinted by its value: orange at -1, white at 0, blue at 1."""
-    levels = np.asarray(values, dtype=float)
+def show_tokens(tokens: Sequence[str], values: ArrayLike, *, scale: float | None = None) -> None:
+    """Display text with each token tinted by its value: orange at -`scale`, white at 0, blue at `scale`.
+
+    By default the scale is 1, or the largest value if that is more. A token's tooltip has its value.
+    """
+    levels = as_array(values, float)
     if levels.shape != (len(tokens),):
         raise AgentModelsError(f"There are {len(tokens)} tokens, but values has shape {levels.shape}.")
+    if not np.isfinite(levels).all() or not (scale is None or scale > 0):
+        raise AgentModelsError("The values must be finite, and the scale above 0.")
+    tints = (levels / (scale or np.abs(levels).max(initial=1))).clip(-1, 1)
+    colours = [f"background:{to_hex(_TINTS((tint + 1) / 2))};color:#111" for tint in tints]
+    titles = [format(level, "+.2g" if 0 < abs(level) < 0.1 else "+.2f") for level in levels]
     spans = "".join(
-        f'<span title="{level:+.2f}" style="background:{to_hex(_TINTS((level + 1) / 2))};color:#111;'
-        f'padding:.15em 0">{escape(token)}</span>'
-        for token, level in zip(tokens, levels.clip(-1, 1), strict=True)
+        f'<span title="{title}" style="{colour};padding:.15em 0">{escape(token)}</span>'
+        for token, title, colour in zip(tokens, titles, colours, strict=True)
     )
     style = "white-space:pre-wrap;line-height:1.9;margin:.3em 0"
     display({"text/html": block(spans, style), "text/plain": "".join(tokens)}, raw=True)

@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 
 class Estimate(NamedTuple):
-    """A mean, its 95% interval, and the number of independent groups behind it."""
+    """A mean, its 95% interval, and the number of independent groups behind it.
+
+    `low` and `high` are NaN where the outcomes give no interval.
+    """
 
     value: float
     low: float

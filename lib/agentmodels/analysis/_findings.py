@@ -1,13 +1,18 @@
 """A finding as it is stored: a claim, its measurement and controls, and the verdict that follows."""
 
+import math
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
 
 Kind = Literal["greater", "less", "equivalent", "descriptive"]
 Verdict = Literal["supported", "contradicted", "inconclusive"]
 Role = Literal["claim", "check"]
 FEWEST_GROUPS = 8
 BLOCKED = "not testable here"
+End = Annotated[float, BeforeValidator(lambda stored: math.nan if stored is None else stored)]
+"""Of an interval: NaN where there is none, which JSON holds as null."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +34,22 @@ class Test:
     high: float | None = None
     verdict: Verdict | None = None
 
+    def __post_init__(self) -> None:
+        for end in ("low", "high") if self.difference is not None and self.low is None else ():
+            object.__setattr__(self, end, math.nan)
+
+    def is_under(self, floor: float) -> bool:
+        """Whether noise of this size could be all that it rests on."""
+        return max(abs(self.difference or 0), self.margin or 0) < floor
+
 
 @dataclass(frozen=True)
 class Finding:
     id: str
     claim: str
     value: float
-    low: float
-    high: float
+    low: End
+    high: End
     n: int
     controls: dict[str, float]
     published: Published | None
@@ -54,6 +67,8 @@ class Finding:
     blocked_by: list[str] = field(default_factory=list)
     reason: str = ""
     """Why it is blocked, as a clause."""
+    floor: float = 0.0
+    """How far rounding alone moves the measurement. No smaller difference decides anything."""
 
     def __post_init__(self) -> None:
         # Format 1 had one test, whose verdict was the finding's.

@@ -11,18 +11,23 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from agentmodels._arrays import as_array
 from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._estimates import Estimate, difference
+from agentmodels.analysis._pairing import group_names, require_same_order
 
 Array = NDArray[np.float64]
 
 _Z = float(special.ndtri(0.975))
 _WORST_TAIL = 0.04  # The most that a share's interval may miss on one side, so it covers at least 92%.
+_FEWEST_FOR_A_SPREAD = 3
+SHARES = {"%": 0, "points": -1}
+"""The units that have bounds, each with its lowest value. The highest is 1."""
 _ROUNDING = 1e-4  # How far float32 arithmetic may carry a share past 0 or 1.
 
 
 def as_outcomes(values: ArrayLike) -> Array:
-    outcomes = np.asarray(values, dtype=np.float64)
+    outcomes = as_array(values, np.float64)
     if outcomes.ndim != 1 or not outcomes.size:
         raise AgentModelsError(f"Give one outcome for each item, not an array of shape {outcomes.shape}.")
     if not np.isfinite(outcomes).all():
@@ -41,10 +46,10 @@ def _whole(values: Array) -> bool:
 
 class _Groups:
     def __init__(self, groups: ArrayLike | None, items: int) -> None:
-        names = np.arange(items) if groups is None else np.asarray(groups)
+        names = np.arange(items) if groups is None else group_names(groups)
         if names.shape != (items,):
             raise AgentModelsError(f"There are {items} outcomes, but groups has shape {names.shape}.")
-        self.member = names if groups is None else pd.factorize(names, use_na_sentinel=False)[0]
+        self.member = names if groups is None else pd.factorize(names)[0]
         self.sizes = np.bincount(self.member)
         self.n, self.weights = len(self.sizes), self.sizes / items
         # Kish's count: unequal groups are worth fewer equal ones.
@@ -97,7 +102,7 @@ def _wins_less_losses(values: Array, groups: _Groups) -> Estimate:
     return _clipped(found, -1, 1)
 
 
-def _likely_skew(values: Array, groups: _Groups) -> float:
+def _likely_skew(values: Array, groups: _Groups, shares: bool) -> float:
     """The skew to expect of outcomes that spread widely beside a bound, as a lognormal's do.
 
     A small sample misses the mean just when it lacks the long tail, so its own skew is no warning.
@@ -105,7 +110,9 @@ def _likely_skew(values: Array, groups: _Groups) -> float:
     mean, spread = values.mean(), np.linalg.norm(groups.errors(values)) * math.sqrt(groups.worth)
     if not spread or values.min() < 0 < values.max():
         return 0.0
-    room, side = (mean * (1 - mean), 1 - 2 * mean) if within(values, 0, 1) else (abs(mean), np.sign(mean))
+    room, side = (
+        (mean * (1 - mean), 1 - 2 * mean) if shares and within(values, 0, 1) else (abs(mean), np.sign(mean))
+    )
     ratio = spread / max(room, spread / math.sqrt(groups.worth))
     # Fitted by simulation: enough for ten lognormal outcomes, and next to nothing if they agree closely.
     return float(side * 6 * min(1.5 * ratio, 1) ** 4 * max(ratio, 1))
@@ -114,8 +121,10 @@ def _likely_skew(values: Array, groups: _Groups) -> float:
 def _student(values: Array, groups: _Groups, likely_skew: float, *, bounded: bool) -> Estimate:
     """Student's interval, with Johnson's term for skew."""
     errors, n, t = groups.errors(values), groups.n, groups.t
+    if n < _FEWEST_FOR_A_SPREAD:
+        return Estimate(float(values.mean()), math.nan, math.nan, n)
     mean, error = float(np.clip(values.mean(), values.min(), values.max())), float(np.linalg.norm(errors))
-    skew = float(np.sum((errors / error) ** 3)) * math.sqrt(n * (n - 1)) / (n - 2) if error and n > 2 else 0.0
+    skew = float(np.sum((errors / error) ** 3)) * math.sqrt(n * (n - 1)) / (n - 2) if error else 0.0
     term = (2 * t**2 + 1) / 6
     seen, likely = skew * term, likely_skew * term / math.sqrt(groups.worth)
 
@@ -134,58 +143,83 @@ def _clipped(found: Estimate, low: float, high: float) -> Estimate:
     return found._replace(low=float(max(found.low, low)), high=float(min(found.high, high)))
 
 
-def _estimate(values: Array, groups: _Groups) -> Estimate:
-    is_share = within(values, 0, 1)
-    if _whole(values) and is_share:
-        return _share(float(values.mean()), groups.trials(values), groups.n)
-    if _whole(values):
-        return _wins_less_losses(values, groups)
-    found = _student(values, groups, _likely_skew(values, groups), bounded=True)
-    if is_share and groups.n == 1:
-        return found._replace(low=min(found.value, 0.0), high=max(found.value, 1.0))
+def _estimate(values: Array, groups: _Groups, shares: bool) -> Estimate:
+    is_share = shares and within(values, 0, 1)
+    if shares and _whole(values):
+        right = float(values.mean())
+        return (
+            _share(right, groups.trials(values), groups.n) if is_share else _wins_less_losses(values, groups)
+        )
+    found = _student(values, groups, _likely_skew(values, groups, shares), bounded=True)
     return _clipped(found, 0, 1) if is_share else found
 
 
-def _paired(values: Array, others: Array, groups: _Groups) -> Estimate:
+def _paired(values: Array, others: Array, groups: _Groups, shares: bool) -> Estimate:
     gaps = values - others
     # Part marks for a few ties leave the rest right or wrong. Shares that happen to agree are not so.
-    if _whole(gaps) and (_whole(values) or values.min() == 0 == values.max() - 1):
+    if shares and _whole(gaps) and (_whole(values) or values.min() == 0 == values.max() - 1):
         return _wins_less_losses(gaps, groups)
-    if _whole(values) or (_whole(others) and np.ptp(others)):
+    if shares and (_whole(values) or (_whole(others) and np.ptp(others))):
         # Right-or-wrong outcomes are uncertain even if they are all alike, which the gaps would not show.
         correlation = groups.correlation(values, others)
-        found = difference(_estimate(values, groups), _estimate(others, groups), correlation)
+        found = difference(_estimate(values, groups, True), _estimate(others, groups, True), correlation)
     else:
         # Gaps take their likely skew from the side that varies more.
         wider = max(values, others, key=np.var)
-        skew = groups.correlation(gaps, wider) ** 3 * _likely_skew(wider, groups)
+        skew = groups.correlation(gaps, wider) ** 3 * _likely_skew(wider, groups, shares)
         found = _student(gaps, groups, skew, bounded=not np.ptp(others))
-    return _clipped(found, -1, 1) if within(values, 0, 1) and within(others, 0, 1) else found
+    return _clipped(found, -1, 1) if shares and within(values, 0, 1) and within(others, 0, 1) else found
 
 
-def estimate(outcomes: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
+def _of_one_series(values: Array, groups: _Groups, unit: str | None) -> Estimate:
+    # A difference of shares may fall on either side of zero, though these did not.
+    if unit == "points":
+        return _paired(values, 0 * values, groups, shares=True)
+    return _estimate(values, groups, unit in (None, *SHARES))
+
+
+def _settled(found: Estimate, values: Array) -> Estimate:
+    """Groups that all agree show nothing of how far others might not, so they give no interval."""
+    # Outcomes with no spread must not beat their control by a rounding error.
+    noise = 1e-12 * abs(values).max()
+    value, low, high = (0.0 if abs(number) < noise else number for number in found[:3])
+    if not high - low > noise + 1e-6 * abs(value):
+        low = high = math.nan
+    return Estimate(value, low, high, found.n)
+
+
+def estimate(outcomes: ArrayLike, groups: ArrayLike | None = None, *, unit: str | None = None) -> Estimate:
     """The mean over items, with an interval whose evidence is the groups. By default each item is a group.
 
-    Right-or-wrong outcomes get Wilson's interval, and others a t interval that allows for skew. Outcomes
-    that all lie between 0 and 1 are taken for shares, and their interval stays there too.
+    Right-or-wrong outcomes get Wilson's interval, and others a t interval that allows for skew. `unit` is as
+    for `finding`. With none, outcomes that all lie between 0 and 1 are taken for shares.
     """
+    require_same_order({"the outcomes": outcomes, "groups": groups})
     values = as_outcomes(outcomes)
-    return _estimate(values, _Groups(groups, len(values)))
+    return _settled(_of_one_series(values, _Groups(groups, len(values)), unit), values)
 
 
-def paired_difference(outcomes: ArrayLike, control: ArrayLike, groups: ArrayLike | None = None) -> Estimate:
+def paired_difference(
+    outcomes: ArrayLike, control: ArrayLike, groups: ArrayLike | None = None, *, unit: str | None = None
+) -> Estimate:
     """The mean of outcome minus control, item by item. A single number is a control known exactly."""
-    values, others = as_outcomes(outcomes), as_outcomes(np.atleast_1d(control))
-    if np.ndim(control) == 0:
-        level, found = float(others[0]), estimate(values, groups)
+    require_same_order({"the outcomes": outcomes, "the control": control, "groups": groups})
+    values, control = as_outcomes(outcomes), as_array(control)
+    others, members = as_outcomes(np.atleast_1d(control)), _Groups(groups, len(values))
+    if control.ndim == 0:
+        level, found = float(others[0]), _of_one_series(values, members, unit)
         found = Estimate(found.value - level, found.low - level, found.high - level, found.n)
     elif others.shape == values.shape:
-        found = _paired(values, others, _Groups(groups, len(values)))
+        found = _paired(values, others, members, unit in (None, *SHARES))
     else:
         raise AgentModelsError(
             f"There are {len(values)} outcomes and {len(others)} controls. Pair them one to one."
         )
-    # Outcomes with no spread must not beat their control by a rounding error.
-    noise = 1e-12 * abs(values).max()
-    value, low, high = (0.0 if abs(number) < noise else number for number in found[:3])
-    return Estimate(value, low, high, found.n)
+    return _settled(found, values)
+
+
+def p_value(found: Estimate) -> float:
+    """Two-sided, for a mean of zero, from how far the interval reaches on that side."""
+    reach, freedom = found.value - found.low if found.value > 0 else found.high - found.value, found.n - 1
+    t = special.stdtrit(freedom, 0.975) * abs(found.value) / reach if reach > 0 else math.inf
+    return float(2 * special.stdtr(freedom, -t)) if found.value else 1.0

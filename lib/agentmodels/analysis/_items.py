@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
 
 from agentmodels._errors import AgentModelsError
+from agentmodels.analysis._pairing import group_names
 
 _DECIDES_NO_NUMBER = True
 _FORMAT, _FORMAT_KEY = b"1", b"agentmodels_format"
@@ -23,8 +24,8 @@ def item_table(
     controls: Mapping[str, NDArray[np.float64]],
     groups: ArrayLike | None,
 ) -> pd.DataFrame:
-    names = np.arange(len(outcomes)) if groups is None else np.asarray(groups)
-    member, distinct = pd.factorize(names, use_na_sentinel=False)
+    names = np.arange(len(outcomes)) if groups is None else group_names(groups)
+    member, distinct = pd.factorize(names)
     labels = [str(name) if names.dtype.kind in "iu" else _digest(name) for name in distinct]
     group = pd.Series(np.array(labels, dtype=object)[member], dtype="str")
     key = group + "/" + group.groupby(member).cumcount().astype("str")

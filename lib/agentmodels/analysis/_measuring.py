@@ -1,23 +1,25 @@
 """From each item's outcomes to a finding."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import get_args
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from agentmodels._arrays import as_array
 from agentmodels._errors import AgentModelsError, unknown
 from agentmodels._progress import kernel_shell
 from agentmodels.analysis._estimates import Estimate
 from agentmodels.analysis._findings import Finding, Kind, Role, Test, Verdict, decide
-from agentmodels.analysis._intervals import Array, as_outcomes, estimate, paired_difference, within
+from agentmodels.analysis._intervals import SHARES, Array, as_outcomes, estimate, paired_difference, within
 from agentmodels.analysis._items import item_table
+from agentmodels.analysis._pairing import require_same_order
 from agentmodels.analysis._wording import finding_card, shortfall, summary
 
-_LOWEST = {"%": 0, "points": -1}
 _WORST_FIRST: tuple[Verdict, ...] = ("contradicted", "inconclusive", "supported")
 Need = Finding | tuple[Finding, float]
 
@@ -61,6 +63,7 @@ def finding(
     needs: Iterable[Need] = (),
     role: Role = "claim",
     quantity: str = "",
+    floor: float = 0.0,
 ) -> Measured:
     """Test a claim about the mean of `outcomes`, one for each test item, as the book's chapters do.
 
@@ -68,26 +71,25 @@ def finding(
     outcomes on the same items, or a number that is known exactly. `groups` marks items that are not
     independent. `unit` is "%" for a share, "points" for a difference of shares, or a name. `needs` lists
     earlier findings that must be supported, or pairs of a finding and the level that its value must reach.
+    A difference under `floor`, such as `lm.noise_floor()`, decides nothing.
     """
     _check_request(id, kind, role, margin, controls)
-    values = as_outcomes(outcomes)
-    levels = {name: as_outcomes(np.atleast_1d(control)) for name, control in controls.items()}
+    if not 0 <= floor < math.inf:
+        raise AgentModelsError(f"floor must be a number of at least 0, not {floor!r}.")
+    named = {f"the control {name!r}": control for name, control in controls.items()}
+    require_same_order({"the outcomes": outcomes, **named, "groups": groups})
+    values, given = as_outcomes(outcomes), {name: as_array(control) for name, control in controls.items()}
+    levels = {name: as_outcomes(np.atleast_1d(control)) for name, control in given.items()}
     _check_unit(id, unit, {"outcomes": values} | {f"control {name!r}": v for name, v in levels.items()})
-    # Only a share is known to lie between 0 and 1. Anything else might fall on either side of zero.
-    found = estimate(values, groups) if unit == "%" else paired_difference(values, 0 * values, groups)
-
-    def gap_from(name: str) -> Estimate:
-        if unit == "%" or np.ndim(controls[name]):
-            return paired_difference(values, controls[name], groups)
-        level = float(levels[name][0])
-        return Estimate(found.value - level, found.low - level, found.high - level, found.n)
-
-    deciding = [] if kind == "descriptive" else _deciding(against, controls)
-    tests = [_test(kind, name, margin, gap_from(name)) for name in deciding]
+    found = estimate(values, groups, unit=unit)
+    tests = [
+        _test(kind, name, margin, paired_difference(values, given[name], groups, unit=unit), floor)
+        for name in ([] if kind == "descriptive" else _deciding(against, controls))
+    ]
     weakest = min(tests, key=_strength, default=Test(kind))
     needed = _preconditions(needs)
     unmet = {need.id: why for need, level in needed if (why := _unmet(need, level))}
-    paired = {name: v for name, v in levels.items() if np.shape(controls[name]) == values.shape}
+    paired = {name: v for name, v in levels.items() if given[name].shape == values.shape}
     return Measured(
         id, claim, *found,
         controls={name: float(control.mean()) for name, control in levels.items()},
@@ -97,6 +99,7 @@ def finding(
         unit=unit,
         role=role,
         quantity=quantity,
+        floor=float(floor),
         tests=tests,
         needs=list(dict.fromkeys(need.id for need, _ in needed)),
         levels={need.id: level for need, level in needed if level is not None},
@@ -121,9 +124,9 @@ def _check_request(id: str, kind: str, role: str, margin: float | None, controls
 
 def _check_unit(id: str, unit: str, series: Mapping[str, Array]) -> None:
     for name, values in series.items():
-        if unit in _LOWEST and not within(values, _LOWEST[unit], 1):
+        if unit in SHARES and not within(values, SHARES[unit], 1):
             raise AgentModelsError(
-                f"{id}: unit={unit!r} is for values from {_LOWEST[unit]} to 1, unlike its {name}. Give "
+                f"{id}: unit={unit!r} is for values from {SHARES[unit]} to 1, unlike its {name}. Give "
                 'unit="points" for a difference of shares, or a name such as unit="nats".'
             )
 
@@ -138,16 +141,22 @@ def _deciding(against: str | Sequence[str] | None, controls: Mapping[str, object
     return names
 
 
-def _test(kind: Kind, against: str, margin: float | None, gap: Estimate) -> Test:
-    verdict = decide(kind, gap.low, gap.high, gap.n, margin or 0.0)
-    return Test(kind, against, margin, gap.value, gap.low, gap.high, verdict)
+def _test(kind: Kind, against: str, margin: float | None, gap: Estimate, floor: float) -> Test:
+    verdict = decide(kind, *_ends(gap.value, gap.low, gap.high), gap.n, margin or 0.0)
+    test = Test(kind, against, margin, gap.value, gap.low, gap.high, verdict)
+    return replace(test, verdict="inconclusive") if test.is_under(floor) else test
+
+
+def _ends(value: float, low: float, high: float) -> tuple[float, float]:
+    """With enough groups to decide, there is no interval only if all gave the same difference."""
+    return (value, value) if math.isnan(low) else (low, high)
 
 
 def _strength(test: Test) -> tuple[int, float]:
     """Its verdict, and then how far its interval keeps to the claim's side."""
-    assert test.verdict and test.low is not None and test.high is not None
-    room = {"greater": test.low, "less": -test.high}.get(test.kind, min(test.low, -test.high))
-    return _WORST_FIRST.index(test.verdict), room
+    assert test.verdict and test.difference is not None and test.low is not None and test.high is not None
+    low, high = _ends(test.difference, test.low, test.high)
+    return _WORST_FIRST.index(test.verdict), {"greater": low, "less": -high}.get(test.kind, min(low, -high))
 
 
 def _preconditions(needs: Iterable[Need]) -> list[tuple[Finding, float | None]]:

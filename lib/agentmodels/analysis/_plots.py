@@ -9,6 +9,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from agentmodels._arrays import as_array
 from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._html import PALETTE
 
@@ -54,9 +55,13 @@ def plot_patches(
     *,
     baseline: float = 0.0,
     layers: Sequence[int] | None = None,
+    floor: float = 0.0,
 ) -> None:
-    """A map [layer, position] from `patch`, less `baseline`. `columns` are the tokens, or the heads."""
-    change = np.asarray(scores, dtype=float) - baseline
+    """A map [layer, position] from `patch`, less `baseline`. `columns` are the tokens, or the heads.
+
+    A change under `floor`, such as `lm.noise_floor()`, is left blank.
+    """
+    change = as_array(scores, float) - baseline
     if (
         change.ndim != 2
         or change.shape[1] != len(columns)
@@ -66,6 +71,7 @@ def plot_patches(
             f"Give one map [layer, position] and a name for each position, not {list(change.shape)} and "
             f"{len(columns)} names. Choose a pair, and for heads a position or a head."
         )
+    change = np.where(np.abs(change) < floor, 0, change)
     reach = np.abs(change).max() or 1
     image = ax.imshow(change, cmap="RdBu", vmin=-reach, vmax=reach, origin="lower", aspect="auto")
     names = [str(name).replace("\n", "\\n").strip() or "␣" for name in columns]
@@ -73,7 +79,8 @@ def plot_patches(
     rows = range(0, len(change), -(-len(change) // 8))
     ax.set_yticks(rows, [str(row if layers is None else layers[row]) for row in rows])
     ax.set(ylabel="Layer")
-    ax.figure.colorbar(image, ax=ax, label="Change in score (nats)")
+    blank = f"\nBlank under {floor:.2f}, the noise of rounding" * bool(floor)
+    ax.figure.colorbar(image, ax=ax, label=f"Change in score (nats){blank}")
 
 
 def plot_rows(ax: Axes, series: Mapping[str, Mapping[str, _Interval]]) -> None:
@@ -109,7 +116,7 @@ def plot_simplex(ax: Axes, corners: Sequence[str], paths: Mapping[str, ArrayLike
     for name, corner, drop in zip(corners, _CORNERS, (-17, -17, 8), strict=True):
         ax.annotate(name, corner, xytext=(0, drop), textcoords="offset points", ha="center")
     for index, (label, path) in enumerate(paths.items()):
-        points = np.asarray(path) @ _CORNERS
+        points = as_array(path) @ _CORNERS
         if index == 0:
             ax.plot(*points.T, "o-", color=PALETTE[-1], mfc="none", ms=10, lw=1, label=label)
             continue

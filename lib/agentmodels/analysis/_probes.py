@@ -12,6 +12,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 
+from agentmodels._arrays import as_array
 from agentmodels._devices import resolve_device
 from agentmodels._errors import AgentModelsError
 from agentmodels._progress import progress
@@ -39,7 +40,7 @@ class Probes:
 
     def predict_proba(self, x: ArrayLike) -> NDArray[np.float64]:
         """[row, ..., class]"""
-        x, expected = np.asarray(x), (*self.weight.shape[:-2], self.weight.shape[-1])
+        x, expected = as_array(x), (*self.weight.shape[:-2], self.weight.shape[-1])
         if x.shape[1:] != expected:
             raise AgentModelsError(f"The probes take rows of shape {expected}, but x has shape {x.shape}.")
         logits = np.einsum("n...d,...kd->n...k", x, self.weight) + self.bias
@@ -72,7 +73,7 @@ def _require_finite(x: NDArray[Any]) -> None:
 
 
 def _as_labels(labels: ArrayLike, x: NDArray[Any], prefix: str = "") -> NDArray[Any]:
-    found = np.asarray(labels)
+    found = as_array(labels)
     if x.ndim < 2 or found.shape != x.shape[:1] or not x.size:
         raise AgentModelsError(
             f"{prefix}x must be [row, ..., feature] with one label a row, not {x.shape} with {found.shape}."
@@ -99,7 +100,7 @@ def fit_probes(
     The objective is that of scikit-learn's `LogisticRegression(C=C)`, binary or multinomial. A large job
     stops once its probes' answers have settled, and `tight` goes on to the exact optimum.
     """
-    x = np.asarray(x)
+    x = as_array(x)
     labels = _as_labels(labels, x)
     if not 0 < C < math.inf:
         raise AgentModelsError(f"C must be a positive number, not {C}.")
@@ -114,7 +115,7 @@ def fit_probes(
             "A probe needs several rows of each class."
         )
     target = resolve_device(device)
-    target = torch.device("cpu") if target.type == "mps" else target  # MPS has no float64
+    target = target if target.type == "cuda" else torch.device("cpu")  # other GPUs may have no float64
     onehot = torch.eye(len(classes), dtype=torch.float64)[indices].to(target)
     rows, *grid, width = x.shape
     flat = x.reshape(rows, -1, width)
@@ -150,7 +151,7 @@ def select_probe(
     Features are standardised on the training rows, so that a control with small activations is not
     penalised for its scale. The result takes raw features.
     """
-    x, validation_x = np.asarray(x), np.asarray(validation_x)
+    x, validation_x = as_array(x), as_array(validation_x)
     if x.ndim != 2 or validation_x.shape[1:] != x.shape[1:]:
         raise AgentModelsError(
             f"x and validation_x must be [row, feature], not {x.shape} and {validation_x.shape}."

@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from agentmodels._errors import AgentModelsError
+from agentmodels.analysis._pairing import group_names
 
 
 def split_groups(groups: ArrayLike, rng: np.random.Generator, **shares: float) -> NDArray[np.str_]:
@@ -12,10 +13,10 @@ def split_groups(groups: ArrayLike, rng: np.random.Generator, **shares: float) -
 
     Whole groups are dealt at random in proportion to `shares`, and every part gets at least one.
     """
-    groups = np.asarray(groups)
+    groups = group_names(groups)
     if groups.ndim != 1:
         raise AgentModelsError(f"Give one group for each row, not an array of shape {groups.shape}.")
-    member, distinct = pd.factorize(groups, use_na_sentinel=False)
+    member, distinct = pd.factorize(groups)
     if not shares or not all(share > 0 for share in shares.values()):
         raise AgentModelsError("Give each part a share above 0, as in train=0.8, test=0.2.")
     if len(distinct) < len(shares):

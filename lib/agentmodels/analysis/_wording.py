@@ -1,5 +1,6 @@
 """Findings put into words and tables. Nothing here is typed for a particular result."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -11,13 +12,15 @@ _GREEN, _ORANGE, _GREY, _BLUE = "#00694C", "#A84300", "#5F5F5F", "#1F5A8C"
 _BADGES = {"supported": _GREEN, "contradicted": _ORANGE, "inconclusive": _GREY, BLOCKED: _BLUE}
 _BADGES |= {"reproduced": _GREEN, "not reproduced": _ORANGE, "unsettled": _GREY}
 _CHECKED = {"paper": "", "plot": ", from a figure", "second-hand": ", second-hand"}
+NO_INTERVAL = "no interval"
 _OF_A_CHECK = {"supported": "passed", "contradicted": "failed"}
 
 
 def _number(value: float | None, unit: str) -> str:
     assert value is not None
     text = {"%": f"{100 * value:.1f}%", "points": f"{100 * value:+.1f}", "gap": f"{value:+.3f}"}
-    return text.get(unit, f"{value:.2f}").replace("-", "−")
+    is_count = math.isclose(value, round(value))
+    return text.get(unit, f"{round(value):,}" if is_count else f"{value:.2f}").replace("-", "−")
 
 
 def amount(value: float | None, unit: str) -> str:
@@ -25,7 +28,8 @@ def amount(value: float | None, unit: str) -> str:
 
 
 def span(low: float | None, high: float | None, unit: str) -> str:
-    return f"{_number(low, unit)} to {_number(high, unit)}"
+    assert low is not None and high is not None
+    return f"{_number(low, unit)} to {_number(high, unit)}" if low < high else NO_INTERVAL
 
 
 def gap(value: float | None, low: float | None, high: float | None, unit: str) -> str:
@@ -50,7 +54,8 @@ def _sentence(finding: Finding) -> str:
     unit, test = finding.unit, finding.test
     name = finding.quantity[:1].upper() + finding.quantity[1:] or "Measured"
     interval = span(finding.low, finding.high, unit)
-    measured = f"{name}: {amount(finding.value, unit)} (95% interval {interval}, n = {finding.n:,})."
+    interval = interval if interval == NO_INTERVAL else f"95% interval {interval}"
+    measured = f"{name}: {amount(finding.value, unit)} ({interval}, n = {finding.n:,})."
     if finding.blocked_by:
         return f"{measured} This is {BLOCKED}: {finding.reason}."
     if not finding.tests:
@@ -61,13 +66,25 @@ def _sentence(finding: Finding) -> str:
 
     needed = {"greater": "above zero", "less": "below zero"}.get(test.kind)
     needed = needed or f"within ±{amount(test.margin, 'points' if unit == '%' else unit).lstrip('+')}"
-    few = f" With fewer than {FEWEST_GROUPS} groups, no interval can decide." * (finding.n < FEWEST_GROUPS)
     differences = ", and ".join(map(difference, finding.tests))
     return (
         f"{measured} The difference {differences}; the {finding.role} needs "
-        f"{'each' if len(finding.tests) > 1 else 'that'} whole interval {needed}.{few} "
+        f"{'each' if len(finding.tests) > 1 else 'that'} whole interval {needed}.{_remarks(finding)} "
         f"Verdict: {finding.verdict}."
     )
+
+
+def _remarks(finding: Finding) -> str:
+    said = ""
+    if finding.n < FEWEST_GROUPS:
+        said += f" With fewer than {FEWEST_GROUPS} groups, no interval can decide."
+    elif any(span(test.low, test.high, finding.unit) == NO_INTERVAL for test in finding.tests):
+        said += " Where every group gave the same difference, that stands for its interval."
+    if finding.floor:
+        said += f" Rounding alone moves a score by up to {amount(finding.floor, finding.unit)}"
+        under = any(test.is_under(finding.floor) for test in finding.tests)
+        said += ", so it takes float32 to decide this." if under else "."
+    return said
 
 
 def summary(finding: Finding) -> str:

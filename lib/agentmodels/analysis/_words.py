@@ -1,18 +1,21 @@
 """Which words go with a label more often than chance would have it."""
 
-import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import regex
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from agentmodels._arrays import as_array
 from agentmodels._errors import AgentModelsError, require_texts
+from agentmodels.analysis._pairing import require_same_order
 
 
 def words_in(text: str) -> set[str]:
-    return set(re.findall(r"\w+(?:'\w+)?", text.lower()))
+    return set(regex.findall(r"\w+(?:'\w+)?", unicodedata.normalize("NFC", text).lower()))
 
 
 def word_z(texts: Iterable[str], labels: ArrayLike) -> pd.DataFrame:
@@ -22,7 +25,8 @@ def word_z(texts: Iterable[str], labels: ArrayLike) -> pd.DataFrame:
     z that a word passes, either way, with a chance of 5% after Bonferroni's correction. That takes the texts
     to be independent.
     """
-    texts, marked = require_texts(texts, "texts"), np.asarray(labels)
+    require_same_order({"texts": texts, "labels": labels})
+    texts, marked = require_texts(texts, "texts"), as_array(labels)
     if marked.shape != (len(texts),):
         raise AgentModelsError(f"Give one label for each of the {len(texts)} texts, not {marked.shape}.")
     if pd.isna(marked).any():

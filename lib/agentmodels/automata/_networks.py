@@ -104,6 +104,8 @@ class _Network:
         if not self._tokens:
             self._require_room(logits.shape[1])
             self._tokens = token_list(self._ids, logits.shape[1])
+            # An id with no token may be sampled, and is then read back.
+            self._ids = {token: index for index, token in enumerate(self._tokens)} | self._ids
         require_finite(logits.amax(1), "logits")
         return Predictions(self._tokens, logits.cpu().double().softmax(1).numpy())
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from agentmodels._arrays import as_array
 from agentmodels._errors import AgentModelsError
 from agentmodels.automata._world import Prefix
 
@@ -25,7 +26,7 @@ class Predictions:
             raise AgentModelsError(
                 f"The model returned a {type(result).__name__} for a list of prefixes. {_FORMS}"
             )
-        result = result.detach().double().cpu() if hasattr(result, "detach") else list(result)
+        result = as_array(result) if hasattr(result, "detach") else list(result)
         try:
             if all(isinstance(row, Mapping) for row in result):
                 vocabulary = sorted({token for row in result for token in row}, key=str)
@@ -34,7 +35,7 @@ class Predictions:
                 for into, row in zip(table, result, strict=True):
                     into[[column[token] for token in row]] = list(row.values())
             else:
-                table = np.asarray(result, dtype=np.float64)
+                table = as_array(result, np.float64)
         except (TypeError, ValueError) as error:
             raise AgentModelsError(f"Cannot read what the model returned ({error}). {_FORMS}") from error
         if vocabulary is None:

@@ -31,7 +31,10 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """A mean over trials with its 95% interval. All three are NaN if no trial could be used."""
+    """A mean over trials with its 95% interval. All three are NaN if no trial could be used.
+
+    The interval's ends are NaN too where the trials give none.
+    """
 
     value: float
     low: float
@@ -52,7 +55,8 @@ class Score:
         return list(self._failures)
 
     def __str__(self) -> str:
-        mean = f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
+        interval = f"{self.low:.2f} to {self.high:.2f}" if self.low < self.high else "no interval"
+        mean = f"{self.value:.2f} ({interval})"
         parts = [f"{mean} from {self.used} trials" if self.used else "no trials"]
         parts += [f"{count} skipped, as {reason}" for reason, count in self.skipped.items()]
         return "; ".join(parts + [f"{count} {note}" for note, count in self.notes.items()])

@@ -65,11 +65,22 @@ class Chapter:
             for line in declared
         }
 
+    def parameters_naming(self, kind: str) -> set[str]:
+        """Those whose comment says that they take a "file", or a "folder"."""
+        code = "\n".join(cell.source for cell in self._cells() if "parameters" in cell.tags)
+        return set(re.findall(rf"^(\w+):.*#.*\b{kind}\b", code, re.MULTILINE))
+
     @property
     def deciding_cells(self) -> list[SourceCell]:
         return [
             cell for cell in self._cells() if cell.is_code and not {DRAWING_TAG, SETUP_TAG} & set(cell.tags)
         ]
+
+    @property
+    def cells_after_start(self) -> list[SourceCell]:
+        code = [cell for cell in self._cells() if cell.is_code]
+        start = next((place for place, cell in enumerate(code) if "start_chapter(" in cell.source), len(code))
+        return code[start + 1 :]
 
     @property
     def steps(self) -> dict[str, int]:

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,13 +11,14 @@ import pandas as pd
 from agentmodels._errors import AgentModelsError, unknown
 from agentmodels.analysis._estimates import Estimate, difference
 from agentmodels.analysis._findings import FEWEST_GROUPS, Finding
-from agentmodels.analysis._intervals import paired_difference
+from agentmodels.analysis._intervals import p_value, paired_difference
 from agentmodels.analysis._items import load_items
 from agentmodels.analysis._wording import amount, gap
 from agentmodels.book._chapter.report import Provenance, Report, items_beside
 
-# Sums in float32 differ by about this much from one processor to another.
+# Sums in float32 differ by about this share from one processor to another.
 _ROUNDING = 1e-6
+_FALSE_ALARMS = 0.05
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,20 @@ class Change:
     new: Finding | None
     shift: Estimate | None = None
     note: str = ""
+    differs: bool = False
+    """Whether any of its outcomes does, by more than rounding."""
+    moved: bool = False
+    """By more than chance, given how many findings were compared."""
 
     @property
-    def moved(self) -> bool:
-        if not (self.shift and self.old) or self.shift.n < FEWEST_GROUPS:
-            return False
-        return max(self.shift.low, -self.shift.high) > _ROUNDING * max(1, abs(self.old.value))
+    def obstacle(self) -> str:
+        """Why no shift in it could be told from chance."""
+        if not (self.old and self.new and self.shift):
+            return self.note
+        if self.shift.n < FEWEST_GROUPS:
+            return "too few groups to tell"
+        varies = self.old.low < self.old.high or self.new.low < self.new.high
+        return "" if varies else "no interval to tell by"
 
     def fails(self, gate: str) -> bool:
         """A finding that is lost fails any gate, or a run could pass by measuring nothing."""
@@ -47,10 +56,11 @@ class Change:
         if not (old and new and shift):
             return f"{self.id}: {self.note}"
         values = f"{amount(old.value, old.unit)} -> {amount(new.value, new.unit)}"
-        moved = "too few groups to tell" if shift.n < FEWEST_GROUPS else "no clear shift"
+        alone = self.differs and (shift.low > 0 or shift.high < 0)
+        moved = "MOVED" if self.moved else self.obstacle or "no clear shift" + " among so many" * alone
         state = f"still {new.state}" if old.state == new.state else f"VERDICT {old.state} -> {new.state}"
         return (
-            f"{self.id}: {'MOVED' if self.moved else moved}, {state}\n"
+            f"{self.id}: {moved}, {state}\n"
             f"  {values}, {gap(shift.value, shift.low, shift.high, new.unit)}, {self.note}"
         )
 
@@ -74,7 +84,38 @@ def compare(old: Path, new: Path, names: Sequence[str] = ()) -> list[ChapterChan
     chosen = [name for name in known if not names or name in names]
     if not any(name in before and name in after for name in chosen):
         raise AgentModelsError(f"{old} and {new} have no chapter in common among: {', '.join(chosen)}.")
-    return [_chapter(name, before.get(name), after.get(name)) for name in chosen]
+    return _with_moves([_chapter(name, before.get(name), after.get(name)) for name in chosen])
+
+
+def _with_moves(chapters: Sequence[ChapterChanges]) -> list[ChapterChanges]:
+    """Holm's rule: where nothing has shifted, the chance that anything is said to have moved is 5%."""
+    tested = sorted(
+        (p_value(change.shift) if change.differs else 1.0, chapter.name, change.id)
+        for chapter in chapters
+        for change in chapter.changes
+        if change.shift and not change.obstacle
+    )
+    moved = set()
+    for rank, (chance, name, id) in enumerate(tested):
+        if chance > _FALSE_ALARMS / (len(tested) - rank):
+            break
+        moved.add((name, id))
+    return [
+        replace(each, changes=[replace(one, moved=(each.name, one.id) in moved) for one in each.changes])
+        for each in chapters
+    ]
+
+
+def untested(chapters: Sequence[ChapterChanges]) -> list[str]:
+    """Where a gate would pass only because it could test nothing.
+
+    Findings that are the same in both runs, as on a chapter's own networks, say nothing of the rest.
+    """
+    compared = {each.name: [change for change in each.changes if change.shift] for each in chapters}
+    if all(change.obstacle for changes in compared.values() for change in changes):
+        return [name for name, changes in compared.items() if changes] or list(compared)
+    differing = {name: [change for change in changes if change.differs] for name, changes in compared.items()}
+    return [name for name, changes in differing.items() if changes and all(each.obstacle for each in changes)]
 
 
 def _findings_files(run: Path) -> dict[str, Path]:
@@ -165,10 +206,17 @@ def _change(
             note = "unpaired, since its items differ"
         else:
             aligned = old_items.outcome[new_items.index]
-            shift = paired_difference(new_items.outcome, aligned, new_items.group)
-            return Change(id, old, new, shift, f"paired on {len(aligned):,} items")
-    after, before = (Estimate(found.value, found.low, found.high, found.n) for found in (new, old))
-    return Change(id, old, new, difference(after, before), note)
+            shift = paired_difference(new_items.outcome, aligned, new_items.group, unit=new.unit)
+            differs = (new_items.outcome - aligned).abs().max() > _ROUNDING * aligned.abs().max()
+            return Change(id, old, new, shift, f"paired on {len(aligned):,} items", bool(differs))
+    differs = not math.isclose(old.value, new.value, rel_tol=_ROUNDING)
+    return Change(id, old, new, difference(_measured(new), _measured(old)), note, differs)
+
+
+def _measured(found: Finding) -> Estimate:
+    """Enough groups that all agree are taken to be exact."""
+    exact = math.isnan(found.low) and found.n >= FEWEST_GROUPS
+    return Estimate(found.value, *((found.value,) * 2 if exact else (found.low, found.high)), found.n)
 
 
 def _belong(items: pd.DataFrame, finding: Finding) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agentmodels._errors import AgentModelsError, NoRoom, needing_room, unknown
-from agentmodels._files import cache_folder, mark_used, read_data_file, sha256
+from agentmodels._files import cache_folder, mark_ours, mark_used, read_data_file, sha256
 
 DATA_MODES = ("auto", "published", "builtin")
 _CONNECT_AND_READ_SECONDS = (4, 15)
@@ -81,6 +81,7 @@ def _download_once(file: dict[str, Any]) -> Path:
     from agentmodels._progress import progress
 
     path: Path = cache_folder("downloads") / file["path"]
+    was_there = path.exists()
     pooch.get_logger().setLevel("WARNING")
     try:
         with needing_room(path), progress(f"Downloading {path.name}", 0, "bytes") as bar:
@@ -106,6 +107,8 @@ def _download_once(file: dict[str, Any]) -> Path:
             f"network, or put the published file at {file['path']} in a folder named by AGENTMODELS_DATA."
         ) from error
     mark_used(path)
+    if not was_there:
+        mark_ours(path)
     return path
 
 
@@ -166,4 +169,6 @@ def locate(dataset: str, data: str, write_stand_in: Callable[[Path], list[Path]]
             if data == "published":
                 raise
             print(f"Using the built-in stand-in for {dataset}. {error}", file=sys.stderr)
-    return Files(dataset, write_stand_in(cache_folder("builtin") / dataset), True)
+    for path in (paths := write_stand_in(cache_folder("builtin") / dataset)):
+        mark_ours(path)
+    return Files(dataset, paths, True)

@@ -2,13 +2,21 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import closing
+from typing import Any
 
 import numpy as np
 
 from agentmodels._errors import AgentModelsError
-from agentmodels._files import replacing
+from agentmodels._files import saving
 from agentmodels.lm._engine.edits import Edit
+
+
+class _Checked(np.ndarray[Any, Any]):
+    """gguf writes a tensor with `tofile`. NumPy's own says nothing when the last of it finds no room."""
+
+    def tofile(self, file: Any, /, *_: Any, **__: Any) -> None:
+        file.write(self.tobytes())
 
 
 def save_control_vector(edits: Sequence[Edit], path: str | os.PathLike[str], model_hint: str) -> None:
@@ -28,14 +36,12 @@ def save_control_vector(edits: Sequence[Edit], path: str | os.PathLike[str], mod
             if refused:
                 raise AgentModelsError(f"A control vector {cause}.")
     layers = sorted({edit.layer for edit in edits})
-    with replacing(Path(path).expanduser()) as scratch:
-        writer = gguf.GGUFWriter(scratch, "controlvector")
+    with saving(path) as scratch, closing(gguf.GGUFWriter(scratch, "controlvector")) as writer:
         writer.add_string("controlvector.model_hint", model_hint)
         writer.add_int32("controlvector.layer_count", len(layers))
         for layer in layers:
             parts = [np.multiply(edit.strength, edit.values) for edit in edits if edit.layer == layer]
-            writer.add_tensor(f"direction.{layer}", np.sum(parts, axis=0).astype(np.float32))
+            writer.add_tensor(f"direction.{layer}", np.sum(parts, axis=0).astype(np.float32).view(_Checked))
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
-        writer.close()

@@ -18,9 +18,9 @@ from agentmodels._progress import progress
 from agentmodels._sampling import Sampler, draws_for, require_finite, seeded
 from agentmodels.lm._checkpoints import find_model
 from agentmodels.lm._engine.families import cache_keyword
-from agentmodels.lm._engine.identity import Identity
+from agentmodels.lm._engine.identity import Identity, Seal
 from agentmodels.lm._loading import open_model
-from agentmodels.lm._text import tokens_of
+from agentmodels.lm._phrases import tokens_of
 from agentmodels.nets._training import minimise
 
 Splice = tuple[str, str]
@@ -37,9 +37,15 @@ class EncoderDecoder:
     """
 
     def __init__(self, _model: Any, _tokenizer: Any) -> None:
-        self.model, self.tokenizer = _model.eval(), _tokenizer
+        self._model, self.tokenizer = _model.eval(), _tokenizer
         self.revision: str | None = None
         self._identity = Identity(_model)
+        self._identity.seal = Seal()
+
+    @property
+    def model(self) -> Any:
+        """Hugging Face's network. Once you have taken it, results are no longer cached."""
+        return self._identity.handed_out()
 
     @classmethod
     def load(cls, model: str | os.PathLike[str], *, device: str = "auto") -> "EncoderDecoder":
@@ -59,8 +65,8 @@ class EncoderDecoder:
     def untrained(self, seed: int = 0) -> "EncoderDecoder":
         """The same architecture with fresh random weights."""
         with seeded(seed):
-            model = transformers.AutoModelForSeq2SeqLM.from_config(copy.deepcopy(self.model.config))
-        return EncoderDecoder(model.to(self.model.device), self.tokenizer)
+            model = transformers.AutoModelForSeq2SeqLM.from_config(copy.deepcopy(self._model.config))
+        return EncoderDecoder(model.to(self._model.device), self.tokenizer)
 
     def tuned(
         self,
@@ -75,8 +81,9 @@ class EncoderDecoder:
         texts, targets = require_paired(texts, targets, "text", "target")
         if not texts or batch_size < 1:
             raise AgentModelsError("Tuning needs at least one example, and at least one a batch.")
-        twin = EncoderDecoder(copy.deepcopy(self.model), self.tokenizer)
-        twin.model.get_input_embeddings().requires_grad_(False)
+        twin = EncoderDecoder(copy.deepcopy(self._model), self.tokenizer)
+        twin._identity.seal = copy.copy(self._identity.seal)
+        twin._model.get_input_embeddings().requires_grad_(False)
         ids, labels = self._ids(texts), self._ids(targets)
         # Batches of like length waste less on padding. Sorting only a few together keeps them varied.
         shuffled, window = (
@@ -88,12 +95,12 @@ class EncoderDecoder:
 
         def loss_on(chosen: list[int]) -> torch.Tensor:
             members = batches[chosen[0]]
-            twin.model.eval()
+            twin._model.eval()
             log_probs = twin._log_probs([texts[m] for m in members], [targets[m] for m in members], None)
             return -log_probs.sum() / sum(len(labels[m]) for m in members)
 
         objective = [ids, labels, batches, code_version("lm")]
-        minimise(twin.model, loss_on, len(batches), objective, len(batches), 1, learning_rate, seed)
+        minimise(twin._model, loss_on, len(batches), objective, len(batches), 1, learning_rate, seed)
         return twin
 
     def read(self, texts: Iterable[str], phrases: Iterable[Sequence[str]]) -> Array:
@@ -143,8 +150,8 @@ class EncoderDecoder:
         """What the decoder writes. A sample depends on the seed and its text; repeat a text for more."""
         texts = require_texts(texts, "texts")
         sampler, draws = Sampler(float(temperature)), draws_for(self._ids(texts), max_new_tokens, seed)
-        start, end = self.model.generation_config.decoder_start_token_id, self.tokenizer.eos_token_id
-        keyword = str(cache_keyword(self.model))
+        start, end = self._model.generation_config.decoder_start_token_id, self.tokenizer.eos_token_id
+        keyword = str(cache_keyword(self._model))
 
         def compute(members: list[int]) -> torch.Tensor:
             states, mask = self._encode(
@@ -154,7 +161,7 @@ class EncoderDecoder:
             tokens, memory = torch.full((len(members),), start), None
             finished = torch.zeros(len(members), dtype=torch.bool)
             for step in range(max_new_tokens):
-                output = self.model(
+                output = self._model(
                     encoder_outputs=BaseModelOutput(states),
                     attention_mask=mask,
                     decoder_input_ids=tokens[:, None].to(mask.device),
@@ -175,21 +182,21 @@ class EncoderDecoder:
         if not texts:
             raise AgentModelsError("Give at least one text.")
         ids: list[list[int]] = self.tokenizer(texts, verbose=False)["input_ids"]
-        limit = getattr(self.model.config, "max_position_embeddings", None)
+        limit = getattr(self._model.config, "max_position_embeddings", None)
         if limit and (longest := max(map(len, ids))) > limit:
             raise AgentModelsError(f"A text has {longest} tokens, but the model takes {limit}. Shorten it.")
         return ids
 
     def _pad(self, texts: list[str]) -> tuple[torch.Tensor, torch.Tensor]:
         padded = self.tokenizer(texts, padding=True, padding_side="right", return_tensors="pt", verbose=False)
-        return padded["input_ids"].to(self.model.device), padded["attention_mask"].to(self.model.device)
+        return padded["input_ids"].to(self._model.device), padded["attention_mask"].to(self._model.device)
 
     def _encode(
         self, texts: list[str], splices: Sequence[Splice] | None
     ) -> tuple[torch.Tensor, torch.Tensor]:
         distinct = list(dict.fromkeys([*texts, *(donor for donor, _ in splices or ())]))
         ids, mask = self._pad(distinct)
-        encoded = self.model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
+        encoded = self._model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
         rows = [distinct.index(text) for text in texts]
         states = encoded[rows]
         for row, (donor, phrase) in enumerate(splices or ()):
@@ -207,9 +214,9 @@ class EncoderDecoder:
     ) -> torch.Tensor:
         """[text, target token], and zero on padding."""
         (states, mask), (labels, real) = self._encode(texts, splices), self._pad(targets)
-        logits = self.model(
+        logits = self._model(
             encoder_outputs=BaseModelOutput(states), attention_mask=mask, use_cache=False,
-            decoder_input_ids=self.model.prepare_decoder_input_ids_from_labels(labels),
+            decoder_input_ids=self._model.prepare_decoder_input_ids_from_labels(labels),
         ).logits  # fmt: skip
         picked: torch.Tensor = logits.log_softmax(-1).gather(-1, labels[..., None])[..., 0]
         return picked * real

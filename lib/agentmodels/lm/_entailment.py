@@ -16,7 +16,7 @@ from agentmodels._errors import AgentModelsError, require_paired
 from agentmodels._progress import progress
 from agentmodels._sampling import require_finite
 from agentmodels.lm._checkpoints import find_model
-from agentmodels.lm._engine.identity import Identity
+from agentmodels.lm._engine.identity import Identity, Seal
 from agentmodels.lm._loading import open_model
 
 _PAIRS_PER_BATCH = 16
@@ -34,6 +34,7 @@ class Entailment:
         self._model, self._tokenizer = _model.eval(), _tokenizer
         self.revision: str | None = None
         self._identity = Identity(_model)
+        self._identity.seal = Seal()
 
     @classmethod
     def load(cls, model: str | os.PathLike[str], *, device: str = "auto") -> "Entailment":

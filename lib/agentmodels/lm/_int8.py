@@ -6,7 +6,7 @@ Both steps are undone in the weights, so everything outside a layer stays in the
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -19,9 +19,11 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 from transformers.pytorch_utils import Conv1D
 
-from agentmodels.lm._engine.families import EXACT_ATTENTION, evaluating
+from agentmodels._errors import AgentModelsError
+from agentmodels.lm._engine.families import EXACT_ATTENTION, evaluating, family_of
 from agentmodels.lm._engine.sites import Sites
 
+MOST_LEFT_OUT = 0.1
 _MIXED_TOGETHER, _LARGEST = 64, 127
 # At a text's first token, a few channels are thousands of times the usual. Those are not rounded.
 _MASSIVE, _SPARED = 30, 32
@@ -119,28 +121,72 @@ def is_int8(model: Any) -> bool:
     return any(isinstance(module, Int8Linear) for module in model.modules())
 
 
+class LeftInFloat32(AgentModelsError):
+    """Too little of a model can be put in int8 for it to be called that."""
+
+
+def share_outside(model: Any, layers: Iterable[nn.Module]) -> float:
+    """Of the matrices in the model's blocks, the share of numbers that belong to none of `layers`."""
+    inside = {id(weight) for layer in layers for weight in layer.parameters()}
+    matrices = [weight for weight in Sites(model).blocks()[1].parameters() if weight.ndim > 1]
+    outside = sum(weight.numel() for weight in matrices if id(weight) not in inside)
+    return outside / max(sum(weight.numel() for weight in matrices), 1)
+
+
+def convertible_layers(model: Any) -> dict[str, nn.Module]:
+    """By their names within the blocks. It needs no weights, and refuses a model that has too few."""
+    # A router's choice would turn on a rounding, and some mixers use their layers' weights directly.
+    layers: dict[str, nn.Module] = {
+        name: module
+        for name, module in Sites(model).blocks()[1].named_modules()
+        if isinstance(module, nn.Linear | Conv1D)
+        and not any(part in name for part in ("router", "mixer", "mamba"))
+        and not name.endswith(".gate")
+    }
+    _require_most(model, layers.values())
+    return layers
+
+
+def _require_most(model: Any, layers: Iterable[nn.Module]) -> None:
+    if (left := share_outside(model, layers)) > MOST_LEFT_OUT:
+        raise LeftInFloat32(
+            f"int8 would leave {left:.0%} of this {family_of(model)} model's layers in float32, since it "
+            "has no form for fused experts or state-space layers. Use bfloat16 or float32."
+        )
+
+
+def _matrix(layer: Any) -> torch.Tensor:
+    """[output, input]"""
+    matrix: torch.Tensor = (layer.weight.T if isinstance(layer, Conv1D) else layer.weight).detach()
+    return matrix
+
+
+def _only_multiplies(layer: Any, given: torch.Tensor, result: object) -> bool:
+    """A subclass may do more, such as scale its result."""
+    if type(layer) in (nn.Linear, Conv1D):
+        return True
+    plain = nn.functional.linear(given, _matrix(layer), layer.bias)
+    if not isinstance(result, torch.Tensor) or result.shape != plain.shape:
+        return False
+    return bool((result - plain).norm() <= 1e-4 * plain.norm())
+
+
 def to_int8(model: Any, sample: Sequence[int]) -> None:
     """In place, for a float32 model that we have just made. `sample` shows how large inputs tend to be."""
     blocks, seen = Sites(model).blocks()[1], dict[str, torch.Tensor]()
 
-    def note(name: str, _: object, inputs: tuple[torch.Tensor, ...]) -> None:
-        seen[name] = inputs[0].flatten(0, -2).clone()
+    def note(name: str, layer: nn.Module, inputs: tuple[torch.Tensor, ...], result: object) -> None:
+        if inputs[0].numel() and _only_multiplies(layer, inputs[0], result):
+            seen[name] = inputs[0].flatten(0, -2).clone()
 
     with ExitStack() as hooks, evaluating(model):
-        # A router's choice would turn on a rounding, and some mixers use their layers' weights directly.
-        for name, module in blocks.named_modules():
-            if (
-                type(module) in (nn.Linear, Conv1D)
-                and not any(part in name for part in ("router", "mixer", "mamba"))
-                and not name.endswith(".gate")
-            ):
-                hooks.enter_context(module.register_forward_pre_hook(partial(note, name)))
+        for name in convertible_layers(model):
+            hooks.enter_context(blocks.get_submodule(name).register_forward_hook(partial(note, name)))
         model(torch.tensor([list(sample)]), use_cache=False)
+    _require_most(model, map(blocks.get_submodule, seen))
     for name, rows in seen.items():
         old: Any = blocks.get_submodule(name)
-        weight = (old.weight.T if isinstance(old, Conv1D) else old.weight).detach()
-        blocks.set_submodule(
-            name, Int8Linear(weight, None if old.bias is None else old.bias.detach().clone(), rows)
-        )
+        bias = None if old.bias is None else old.bias.detach().clone()
+        blocks.set_submodule(name, Int8Linear(_matrix(old), bias, rows))
     if model.config.get_text_config()._attn_implementation == "sdpa":
         model.config._attn_implementation = EXACT_ATTENTION

@@ -3,6 +3,7 @@
 import os
 import warnings
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,8 +13,10 @@ from agentmodels._devices import resolve_device
 from agentmodels._errors import AgentModelsError, unknown
 from agentmodels.lm._checkpoints import Checkpoint, explaining_failure, find_causal_model
 from agentmodels.lm._engine.families import auto_class, family_of
+from agentmodels.lm._engine.identity import Seal
+from agentmodels.lm._int8 import convertible_layers
 from agentmodels.lm._model import DEFAULT_PACK_SIZE, LanguageModel
-from agentmodels.lm._placement import placement
+from agentmodels.lm._placement import placement, skeleton
 from agentmodels.lm._precision import fastest_close, in_int8
 from agentmodels.lm._text import Encoder
 
@@ -27,9 +30,11 @@ def open_model(found: Checkpoint, factory: Any, dtype: torch.dtype, **options: A
     whole = found.base or found
     with explaining_failure(str(whole)):
         tokenizer = _tokenizer(found if found.base and _has_tokenizer(found) else whole)
+        # On a GPU, transformers would fetch kernels from the Hub to replace some layers' code. We could
+        # then neither cache the model nor give it the prefix tree.
         network, report = factory.from_pretrained(
             whole.name, revision=whole.revision, dtype=dtype, trust_remote_code=False,
-            output_loading_info=True, **options,
+            use_kernels=False, output_loading_info=True, **options,
         )  # fmt: skip
         if report["missing_keys"]:
             raise ValueError(f"its checkpoint lacks {min(report['missing_keys'])}, which would be random")
@@ -109,6 +114,8 @@ def plan_loading(
         )
     found = find_causal_model(model, revision)
     with explaining_failure(found.name):
+        if dtype == "int8":
+            convertible_layers(skeleton(found.config))
         options = placement(str(found), found.config, device, DTYPES[dtype], four_bit)
     return found, options | (_four_bit_options(DTYPES[dtype]) if four_bit else {})
 
@@ -140,5 +147,6 @@ def load(
     if dtype in ("int8", "auto") and resolve_device(device).type == "cpu" and not four_bit:
         network = _faster(network, Encoder(tokenizer, family_of(network)), dtype)
     loaded = LanguageModel(network, tokenizer, pack_size=pack_size, cache=cache)
-    loaded.revision = found.commit
+    loaded.revision, loaded._identity.seal = found.commit, Seal()
+    loaded._name = found.name if found.commit else Path(found.name).resolve().name
     return loaded

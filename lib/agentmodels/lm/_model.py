@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal, overload
 
@@ -15,21 +16,31 @@ from agentmodels._sampling import Sampler, draws_for, seeded
 from agentmodels.lm._chat.answers import ANSWER, after_thinking, checked_answers, one_for_each, until
 from agentmodels.lm._chat.templates import Messages, as_conversations, chat_prompts, opened_thinking
 from agentmodels.lm._engine.engine import Engine
-from agentmodels.lm._engine.families import context_length, family_of, is_offloaded, require_no_virtual_tokens
+from agentmodels.lm._engine.families import (
+    context_length,
+    family_of,
+    is_offloaded,
+    require_no_virtual_tokens,
+    rounds_coarsely,
+)
+from agentmodels.lm._engine.identity import Seal
 from agentmodels.lm._engine.patching import patch
 from agentmodels.lm._engine.scoring import Pair
 from agentmodels.lm._engine.tails import Tails
 from agentmodels.lm._engine.writing import Writing
 from agentmodels.lm._int8 import is_int8
 from agentmodels.lm._lora import tuned_copy
-from agentmodels.lm._patching import cases_for
+from agentmodels.lm._noise import noise_floor
+from agentmodels.lm._patching import cases_for, source_ids
 from agentmodels.lm._placement import STREAMED_PACK_SIZE, fresh_like
-from agentmodels.lm._precision import in_int8
+from agentmodels.lm._precision import in_int8, sample_ids
 from agentmodels.lm._results import Positions, Trace, allocate, resolve_positions
-from agentmodels.lm._steering import Steering, Sweep
+from agentmodels.lm._steering import Steering, Sweep, warn_of_others
+from agentmodels.lm._steering_file import Origin
 from agentmodels.lm._text import Encoder
 
 DEFAULT_PACK_SIZE = 512
+_TOKENS_FOR_NOISE = 64
 Array = NDArray[np.float32]
 
 
@@ -49,13 +60,15 @@ class LanguageModel:
         self._engine = Engine(model, pack_size, cache)
         self._encoder = Encoder(tokenizer, family_of(model))
         self._identity = self._engine.worker.identity
-        self._steering = Steering()
+        self._steering, self._name = Steering(), family_of(model)
+        self._told_of_noise = False
         self.revision: str | None = None
         """The Hub commit that the model came from, if it did."""
 
     @property
     def model(self) -> Any:
-        return self._engine.model
+        """Hugging Face's network. Once you have taken it from a model of `load`, results are not cached."""
+        return self._identity.handed_out()
 
     @property
     def tokenizer(self) -> Any:
@@ -145,13 +158,13 @@ class LanguageModel:
     def fits(self, conversations: Iterable[str | Messages], max_new_tokens: int = 32) -> NDArray[np.bool_]:
         """Whether the context has room for each conversation and a reply."""
         lengths = [len(self.encode(prompt)) for prompt in self._chat_prompts(conversations)]
-        return np.less_equal(lengths, context_length(self.model) - max_new_tokens)
+        return np.less_equal(lengths, context_length(self._engine.model) - max_new_tokens)
 
     @contextmanager
     def remembering(self, keep_bytes: int = 2**31) -> Iterator[None]:
         """Inside the block, a prompt that begins as an earlier one did is read only from where it differs.
 
-        This is for long prompts that grow, as conversations do. The model must not be changed meanwhile.
+        This is for long prompts that grow, as conversations do.
         """
         with self._engine.remembering(keep_bytes):
             yield
@@ -159,9 +172,10 @@ class LanguageModel:
     def untrained(self, seed: int = 0) -> "LanguageModel":
         """The same architecture with fresh random weights: the control for what training added."""
         with seeded(seed):
-            model = fresh_like(self.model)
-        fresh = self._around(in_int8(model, self._encoder) if is_int8(self.model) else model)
-        if is_offloaded(fresh.model):
+            model = fresh_like(self._engine.model)
+        model = in_int8(model, self._encoder) if is_int8(self._engine.model) else model
+        fresh = self._around(model, "untrained", Seal())
+        if is_offloaded(fresh._engine.model):
             fresh._engine.worker.pack_size = max(self._engine.worker.pack_size, STREAMED_PACK_SIZE)
         return fresh
 
@@ -179,7 +193,7 @@ class LanguageModel:
 
         The loss is on the tokens that `score` would score. Steering plays no part.
         """
-        if is_int8(self.model):
+        if is_int8(self._engine.model):
             raise AgentModelsError("A model in int8 has no gradients. Load it in float32 to tune it.")
         pairs = self._encode_pairs(contexts, continuations)
 
@@ -188,14 +202,54 @@ class LanguageModel:
 
         identity = self._identity.current() if self._engine.worker.cache else None
         model = tuned_copy(
-            self.model, loss_on, len(pairs), identity and [identity, pairs],
+            self._engine.model, loss_on, len(pairs), identity and [identity, pairs],
             rank=rank, batch_size=batch_size, learning_rate=learning_rate, seed=seed,
         )  # fmt: skip
-        return self._around(model)
+        # The two share weights, so whoever can reach one can change both.
+        return self._around(model, "tuned", self._identity.seal)
 
-    def _around(self, model: Any) -> "LanguageModel":
+    def _around(self, model: Any, how: str, seal: Seal | None) -> "LanguageModel":
         worker = self._engine.worker
-        return LanguageModel(model, self.tokenizer, pack_size=worker.pack_size, cache=worker.cache)
+        other = LanguageModel(model, self.tokenizer, pack_size=worker.pack_size, cache=worker.cache)
+        other._name, other._identity.seal = f"{self._name} ({how})", seal
+        return other
+
+    def _origin(self) -> Origin:
+        return Origin(self._name, self.revision or f"weights:{self._identity.weights()}")
+
+    def noise_floor(
+        self, contexts: Iterable[str] | None = None, continuations: Iterable[str] | None = None
+    ) -> float:
+        """How far, in nats, rounding alone moves a score under any edit. In float32 it is taken for 0.
+
+        It is measured on these pairs, or else on each token of a short built-in text.
+        """
+        model = self._engine.model
+        if not rounds_coarsely(model):
+            return 0.0
+        if contexts is None and continuations is None:
+            ids = sample_ids(model, self._encoder, "check")[:_TOKENS_FOR_NOISE]
+            pairs = [Pair(ids[: last + 1], last) for last in reversed(range(1, len(ids)))]
+        elif (
+            contexts is None
+            or continuations is None
+            or not (pairs := self._encode_pairs(contexts, continuations))
+        ):
+            raise AgentModelsError(
+                "Give both contexts and continuations, with at least one of each, or neither."
+            )
+        return noise_floor(self._engine, pairs)
+
+    def _before_editing(self, steerings: Sequence[Steering] = ()) -> None:
+        if named := {origin for steering in steerings for origin in steering._origins}:
+            warn_of_others(named, self._origin())
+        if not self._told_of_noise and rounds_coarsely(self._engine.model):
+            self._told_of_noise = True
+            warnings.warn(
+                f"In this precision, rounding alone moves a score by up to {self.noise_floor():.2g} nats "
+                "under any edit. Give floor=lm.noise_floor() to am.finding and plot_patches, or use float32.",
+                stacklevel=3,
+            )
 
     @contextmanager
     def steer(self, steering: Steering) -> Iterator[None]:
@@ -204,6 +258,7 @@ class LanguageModel:
             raise AgentModelsError(
                 "steer takes a Steering. Make one with am.Steering.add, set, remove or clamp."
             )
+        self._before_editing([steering])
         before = self._steering
         try:
             self._steering = before + steering
@@ -302,17 +357,19 @@ class LanguageModel:
         """[pair, layer, position], and [..., head] for heads: `score`, with that activation from the source.
 
         It is taken at the same index, which counts from each text's end if it is negative. By default every
-        position is patched, which needs texts of equal length.
+        position is patched, which needs texts of equal length. A token that spans the join is scored, so it
+        is not a position of the context or of the source.
         """
-        pairs, encoded = (
-            self._encode_pairs(contexts, continuations),
-            list(map(self.encode, require_texts(sources, "sources"))),
-        )
+        contexts, continuations = require_paired(contexts, continuations, "context", "continuation")
+        contexts, sources = require_paired(contexts, sources, "context", "source")
+        pairs = self._encode_pairs(contexts, continuations)
+        encoded = list(map(partial(source_ids, self._encoder), contexts, sources, continuations))
         self._engine.require_fit(encoded, "sources")
         cases, chosen = cases_for(self._encoder, pairs, encoded, positions), self._layers(site, layers)
         places = self._engine.sites.find_all(site, chosen)
         if len({place.heads for place in places}) > 1:
             raise AgentModelsError("These layers differ in their heads. Patch them one at a time.")
+        self._before_editing()
         scores = patch(self._engine, cases, site, chosen, self._steering._edits).numpy()
         return scores if places[0].heads else scores[..., 0]
 
@@ -324,7 +381,7 @@ class LanguageModel:
         Up to `keep_bytes` of the contexts' keys and values stay in memory from one call to the next.
         """
         pairs = self._encode_pairs(contexts, continuations)
-        return Sweep(Tails(self._engine, pairs, keep_bytes), lambda: self._steering)
+        return Sweep(Tails(self._engine, pairs, keep_bytes), lambda: self._steering, self._before_editing)
 
     def generate(
         self,
@@ -359,22 +416,21 @@ class LanguageModel:
         seed: int = 0,
         stop: Iterable[str] = (),
     ) -> Trace:
-        """As `generate`, and also the activations at each new token, as steered. The end token is not one."""
+        """As `generate`, and also the activations at each token of the texts, as steered."""
         sites, stop = (
             self._engine.sites.find_all(site, self._layers(site, layers)),
             require_texts(stop, "stop"),
         )
         sampler = Sampler(float(temperature), top_k)
         written = self._write(require_texts(prompts, "prompts"), max_new_tokens, sampler, seed, stop, None)
+        pieces = [self._encoder.kept_pieces(prompt, new, stop) for prompt, new in written]
+        texts = [self._encoder.continuation(prompt, new, stop)[0] for prompt, new in written]
+        written = [(prompt, new[: len(own)]) for (prompt, new), own in zip(written, pieces, strict=True)]
         whole, counts = [prompt + new for prompt, new in written], [len(new) for _, new in written]
         # The prompt's last token is read too, so that one with no reply has an array of the right shape.
         wanted = [list(range(len(prompt) - 1, len(prompt) + len(new))) for prompt, new in written]
         found = dict(self._engine.read(whole, sites, wanted, self._steering._edits, counts))
-        return Trace(
-            [self._encoder.continuation(prompt, new, stop)[0] for prompt, new in written],
-            [found[number][1:].numpy() for number in range(len(written))],
-            [self._encoder.pieces(prompt + new, len(prompt)) for prompt, new in written],
-        )
+        return Trace(texts, [found[number][1:].numpy() for number in range(len(written))], pieces)
 
     def _write(
         self,
@@ -409,6 +465,6 @@ class LanguageModel:
         return pairs
 
     def _end_tokens(self) -> list[int]:
-        configured = getattr(getattr(self.model, "generation_config", None), "eos_token_id", None)
+        configured = getattr(getattr(self._engine.model, "generation_config", None), "eos_token_id", None)
         ends = {self.tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])}
         return sorted(ends - {None})

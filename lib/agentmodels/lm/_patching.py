@@ -10,11 +10,20 @@ from agentmodels.lm._engine.scoring import Pair
 from agentmodels.lm._text import Encoder
 
 
+def source_ids(encoder: Encoder, context: str, source: str, continuation: str) -> list[int]:
+    """Where a scored token takes in the end of the context, the source ends before that token too."""
+    (ids, first), alone = encoder.encode_pair(context, continuation), encoder.encode(context)
+    if ids[:first] == alone:
+        return encoder.encode(source)
+    ids, first = encoder.encode_pair(source, continuation)
+    return ids[:first]
+
+
 def cases_for(
     encoder: Encoder, pairs: Sequence[Pair], sources: Sequence[list[int]], positions: Sequence[int] | None
 ) -> list[Case]:
-    if not pairs or len(sources) != len(pairs):
-        raise AgentModelsError(f"Give one source for each context, not {len(sources)} for {len(pairs)}.")
+    if not pairs:
+        raise AgentModelsError("There is nothing to patch. Give at least one context.")
     if positions is None:
         _require_aligned(encoder, pairs, sources)
     wanted = range(pairs[0].first) if positions is None else require_list(positions, "positions", "indices")

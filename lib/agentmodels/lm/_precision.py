@@ -8,7 +8,7 @@ import torch
 
 from agentmodels._files import read_data_file
 from agentmodels.lm._engine.families import context_length, evaluating
-from agentmodels.lm._int8 import has_only_avx2, to_int8
+from agentmodels.lm._int8 import LeftInFloat32, has_only_avx2, to_int8
 from agentmodels.lm._text import Encoder
 
 LARGEST_DIVERGENCE = 0.005
@@ -26,7 +26,7 @@ def fast_here() -> list[str]:
     return [name for name, fast in present.items() if fast and usable]
 
 
-def _ids(model: Any, encoder: Encoder, text: str) -> list[int]:
+def sample_ids(model: Any, encoder: Encoder, text: str) -> list[int]:
     ids = encoder.encode(read_data_file("builtin/precision.toml")[text])
     return ids[: int(min(len(ids), context_length(model)))]
 
@@ -37,7 +37,7 @@ def in_int8(model: Any, encoder: Encoder) -> Any:
             "This processor has neither AVX2 nor VNNI instructions, so int8 may be slower than float32.",
             stacklevel=3,
         )
-    to_int8(model, _ids(model, encoder, "sample"))
+    to_int8(model, sample_ids(model, encoder, "sample"))
     return model
 
 
@@ -45,7 +45,7 @@ def fastest_close(model: Any, encoder: Encoder) -> Any:
     """`model`, which is in float32, or a copy whose mean KL divergence from it is small on a short text."""
     if model.config.get_text_config().hidden_size < _NARROWEST_WORTH_IT or not fast_here():
         return model
-    ids = torch.tensor([_ids(model, encoder, "check")])
+    ids = torch.tensor([sample_ids(model, encoder, "check")])
 
     def predicted(network: Any) -> Any:
         with evaluating(network):
@@ -58,7 +58,10 @@ def fastest_close(model: Any, encoder: Encoder) -> Any:
         twin = copy.deepcopy(
             model, {id(w): torch.nn.Parameter(w.detach().to(kind)) for w in model.parameters()}
         )
-        twin = in_int8(twin, encoder) if precision == "int8" else twin
+        try:
+            twin = in_int8(twin, encoder) if precision == "int8" else twin
+        except LeftInFloat32:
+            continue
         if (exact.exp() * (exact - predicted(twin))).sum(-1).mean() <= LARGEST_DIVERGENCE:
             twin.config.dtype = kind
             return twin

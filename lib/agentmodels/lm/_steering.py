@@ -1,20 +1,21 @@
 """Edits to a model's activations, as values, and scoring under many of them."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
+from agentmodels._arrays import as_array
 from agentmodels._errors import AgentModelsError, require_list
 from agentmodels.lm._control_vector import save_control_vector
 from agentmodels.lm._engine.edits import Edit
 from agentmodels.lm._engine.tails import Tails
-from agentmodels.lm._steering_file import load_edits, save_edits
+from agentmodels.lm._steering_file import Origin, Stored, load_steering, save_steering
 
 Positions = Literal["last", "all"] | Sequence[int]
 # Well above the rounding of float32, in which activations come.
@@ -28,13 +29,8 @@ def _whole(kind: str, index: object) -> int:
 
 
 def _numbers(given: object) -> NDArray[np.float64]:
-    """NumPy takes no tensor that is in bfloat16, on a GPU, or part of a graph."""
-    if isinstance(given, torch.Tensor):
-        return given.detach().cpu().double().numpy()
     try:
-        if isinstance(given, list | tuple) and given and not isinstance(given[0], Real):
-            return np.stack([_numbers(part) for part in given])
-        return np.asarray(given, dtype=np.float64)
+        return as_array(given, np.float64)
     except (TypeError, ValueError):
         raise AgentModelsError(
             "Steering needs numbers: an array, a tensor, or lists of equal length."
@@ -67,6 +63,22 @@ def _span(directions: object) -> tuple[tuple[float, ...], ...]:
     return tuple(map(tuple, axes[weights > _INDEPENDENT * weights[0]].tolist()))
 
 
+class Model(Protocol):
+    """A `LanguageModel`."""
+
+    def _origin(self) -> Origin: ...
+
+
+def warn_of_others(named: Iterable[Origin], ours: Origin) -> None:
+    for other in named:
+        if other.revision != ours.revision:
+            warnings.warn(
+                f"This steering was made for {other.name} ({other.revision[:16]}), and this is {ours.name} "
+                f"({ours.revision[:16]}). A direction of one model may mean nothing in another.",
+                stacklevel=5,
+            )
+
+
 @dataclass(frozen=True, repr=False)
 class Steering:
     """Edits to make while a model runs. Combine them with `+`, `-` and `*`. They are made in order.
@@ -77,6 +89,7 @@ class Steering:
     """
 
     _edits: tuple[Edit, ...] = ()
+    _origins: tuple[Origin, ...] = field(default=(), compare=False)
     # Makes a NumPy scalar on the left defer to __rmul__.
     __array_ufunc__ = None
 
@@ -142,9 +155,14 @@ class Steering:
         """Hold a unit of the site, or of a head, at `value`. Scaled by s, it moves s of the way there."""
         return cls((_edit(site, layer, value, head, positions, unit=_whole("unit", unit)),))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON file that `load` reads back exactly, in this version and in later ones."""
-        save_edits(self._edits, path)
+    def save(self, path: str | os.PathLike[str], *, model: Model | None = None) -> None:
+        """Write a JSON file that `load` reads back exactly, in this version and in later ones.
+
+        It names `model`, the `LanguageModel` that it was made for, and any other then warns of that.
+        """
+        if model is not None and not hasattr(model, "_origin"):
+            raise AgentModelsError(f"model takes the LanguageModel itself, not {model!r:.60}.")
+        save_steering(Stored(self._edits, (model._origin(),) if model else self._origins), path)
 
     def to_gguf(self, path: str | os.PathLike[str], *, model_hint: str = "llama") -> None:
         """Write a control vector for llama.cpp, which can only add to the residual at all positions."""
@@ -152,10 +170,13 @@ class Steering:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Steering":
-        return cls(load_edits(path))
+        stored = load_steering(path)
+        return cls(stored.edits, stored.models)
 
     def __add__(self, other: "Steering") -> "Steering":
-        return Steering(self._edits + other._edits) if isinstance(other, Steering) else NotImplemented
+        if not isinstance(other, Steering):
+            return NotImplemented
+        return Steering(self._edits + other._edits, tuple(dict.fromkeys(self._origins + other._origins)))
 
     def __radd__(self, other: int) -> "Steering":
         """Lets `sum` add up a list of steerings."""
@@ -164,7 +185,8 @@ class Steering:
     def __mul__(self, factor: float) -> "Steering":
         if not isinstance(factor, Real):
             return NotImplemented
-        return Steering(tuple(replace(edit, strength=edit.strength * float(factor)) for edit in self._edits))
+        edits = tuple(replace(edit, strength=edit.strength * float(factor)) for edit in self._edits)
+        return Steering(edits, self._origins)
 
     __rmul__ = __mul__
 
@@ -182,12 +204,15 @@ class Steering:
 class Sweep:
     """Pairs that are ready to be scored under any steering. Get it from `LanguageModel.sweep`."""
 
-    def __init__(self, _tails: Tails, _in_force: Callable[[], Steering]) -> None:
-        self._tails, self._in_force = _tails, _in_force
+    def __init__(
+        self, _tails: Tails, _in_force: Callable[[], Steering], _check: Callable[[list[Steering]], None]
+    ) -> None:
+        self._tails, self._in_force, self._check = _tails, _in_force, _check
 
     def score(self, steerings: Iterable[Steering]) -> NDArray[np.float32]:
         """[steering, pair]: what `lm.score` gives under each. `Steering()` is the unsteered model."""
         steerings = list(steerings) if isinstance(steerings, Iterable) else []
         if not steerings or not all(isinstance(steering, Steering) for steering in steerings):
             raise AgentModelsError("Give a list of Steering values. For none, write [am.Steering()].")
+        self._check(steerings)
         return self._tails.score([(self._in_force() + steering)._edits for steering in steerings]).numpy()

@@ -2,39 +2,50 @@
 
 import json
 import os
-from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from agentmodels._errors import AgentModelsError, no_room
-from agentmodels._files import write_text
+from agentmodels._errors import AgentModelsError
+from agentmodels._files import saving
 from agentmodels.lm._engine.edits import Edit
 
-FORMAT = 2
+FORMAT = 3
 
 
-def save_edits(edits: Sequence[Edit], path: str | os.PathLike[str]) -> None:
-    lines = ",\n".join(json.dumps(asdict(edit)) for edit in edits)
-    try:
-        write_text(Path(path).expanduser(), f'{{"format": {FORMAT}, "edits": [\n{lines}\n]}}\n')
-    except (OSError, ValueError) as error:
-        raise no_room(error) or AgentModelsError(
-            f"Cannot write {path} ({error}). Choose another path."
-        ) from error
+@dataclass(frozen=True)
+class Origin:
+    """The model that a steering was made for."""
+
+    name: str
+    revision: str
+    """Its commit on the Hub, or else a digest of its weights."""
 
 
-def load_edits(path: str | os.PathLike[str]) -> tuple[Edit, ...]:
+@dataclass(frozen=True)
+class Stored:
+    edits: tuple[Edit, ...]
+    models: tuple[Origin, ...] = ()
+
+
+def save_steering(stored: Stored, path: str | os.PathLike[str]) -> None:
+    models = json.dumps(list(map(asdict, stored.models)))
+    lines = ",\n".join(json.dumps(asdict(edit)) for edit in stored.edits)
+    with saving(path) as scratch:
+        scratch.write_bytes(f'{{"format": {FORMAT}, "models": {models}, "edits": [\n{lines}\n]}}\n'.encode())
+
+
+def load_steering(path: str | os.PathLike[str]) -> Stored:
     try:
         stored = json.loads(Path(path).expanduser().read_bytes())
         if 1 <= (found := int(stored["format"])) <= FORMAT:
-            return TypeAdapter(tuple[Edit, ...]).validate_python(stored["edits"])
+            return TypeAdapter(Stored).validate_python(stored)
     except OSError as error:
         raise AgentModelsError(f"Cannot read {path} ({error.strerror}).") from error
     except ValidationError as error:
         first = error.errors()[0]
-        raise _damaged(path, f"edits.{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+        raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
     except (ValueError, KeyError, TypeError) as error:
         raise _damaged(path, f"{type(error).__name__}: {error}") from error
     raise AgentModelsError(

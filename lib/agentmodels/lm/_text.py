@@ -12,9 +12,10 @@ from agentmodels._errors import AgentModelsError
 from agentmodels.lm._chat.answers import until
 from agentmodels.lm._chat.templates import template_of
 from agentmodels.lm._engine.packing import shared_length
+from agentmodels.lm._phrases import MARK, overlapping
 
-_MARK = "\N{WORD JOINER}"
-_LIKE_A_CONTROL_TOKEN = re.compile(rf"([<\[])(?!{_MARK})(?=[^\s<>\[\]]+[>\]])")
+_BROKEN, _TOKENS_A_CHARACTER = "\N{REPLACEMENT CHARACTER}", 4
+_LIKE_A_CONTROL_TOKEN = re.compile(rf"([<\[])(?!{MARK})(?=[^\s<>\[\]]+[>\]])")
 
 
 def literal(text: str) -> str:
@@ -22,7 +23,7 @@ def literal(text: str) -> str:
 
     The mark is invisible, lasts through joining and chat templates, and is not given to the model.
     """
-    return _LIKE_A_CONTROL_TOKEN.sub(rf"\1{_MARK}", text)
+    return _LIKE_A_CONTROL_TOKEN.sub(rf"\1{MARK}", text)
 
 
 def _expects_start_token(tokenizer: Any, family: str) -> bool:
@@ -49,14 +50,14 @@ class Encoder:
         layout = json.loads(self.tokenizer.backend_tokenizer.to_str())
         for token in layout["added_tokens"]:
             token["normalized"] &= literal(token["content"]) == token["content"]
-        steps = [{"type": "Replace", "pattern": {"String": c + _MARK}, "content": c} for c in "<["]
+        steps = [{"type": "Replace", "pattern": {"String": c + MARK}, "content": c} for c in "<["]
         normalizer = {"type": "Sequence", "normalizers": [*steps, *filter(None, [layout["normalizer"]])]}
         changes = {"normalizer": normalizer, "padding": None, "truncation": None}
         return tokenizers.Tokenizer.from_str(json.dumps(layout | changes))
 
     def _ids(self, text: str) -> list[int]:
         ids: list[int]
-        if _MARK in text and self._unmarking:
+        if MARK in text and self._unmarking:
             ids = self._unmarking.encode(text, add_special_tokens=False).ids
         else:
             ids = self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
@@ -64,14 +65,14 @@ class Encoder:
 
     def tokens_in(self, text: str, phrase: str) -> list[int]:
         """As `tokens_of`, in the ids of `encode(text)`."""
-        if _MARK in text and self._unmarking:
+        if MARK in text and self._unmarking:
             offsets = self._unmarking.encode(text, add_special_tokens=False).offsets
         else:
             offsets = self.tokenizer(
                 text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
             )["offset_mapping"]
         added = len(self.encode(text)) - len(offsets)
-        return _overlapping([(0, 0)] * added + offsets, text, phrase)
+        return overlapping([(0, 0)] * added + offsets, text, phrase)
 
     def encode(self, text: str) -> list[int]:
         return self._ids(text) or [self._start_token()]
@@ -118,33 +119,31 @@ class Encoder:
         return text
 
     def pieces(self, ids: Sequence[int], start: int = 0) -> list[str]:
-        shown, pieces = self.decode(ids[:start], special=True), []
+        """The text that each token from `start` on adds. Only a few before it are decoded with it."""
+        pieces, first, settled, shown = [], 0, start, None
         for end in range(start + 1, len(ids) + 1):
-            so_far = self.decode(ids[:end], special=True)
+            first = self._anchor(ids, settled) if shown is None else first
+            shown = self.decode(ids[first:settled], special=True) if shown is None else shown
+            so_far = self.decode(ids[first:end], special=True)
             # A character that spans several tokens is given to the last of them.
-            so_far = so_far if end == len(ids) else so_far.rstrip("\N{REPLACEMENT CHARACTER}")
+            waiting = so_far.endswith(_BROKEN) and end < min(len(ids), settled + 8 * _TOKENS_A_CHARACTER)
+            so_far = so_far.rstrip(_BROKEN) if waiting else so_far
             pieces.append(so_far[shared_length(shown, so_far) :])
-            shown = so_far
+            settled, shown = (settled, so_far) if waiting else (end, None)
         return pieces
 
+    def _anchor(self, ids: Sequence[int], end: int) -> int:
+        """A little before `end`, where a character begins. Half of one spoils more in some decoders."""
+        starts = range(max(end - _TOKENS_A_CHARACTER, 0), max(end - 3 * _TOKENS_A_CHARACTER, -1), -1)
+        whole = (at for at in starts if not self.decode(ids[at:end], special=True).startswith(_BROKEN))
+        return next(whole, starts[0])
 
-def tokens_of(tokenizer: Any, text: str, phrases: Sequence[str]) -> list[list[int]]:
-    """For each phrase, the indices of the tokens that overlap any mention of it as whole words."""
-    offsets = tokenizer(text, return_offsets_mapping=True, verbose=False)["offset_mapping"]
-    return [_overlapping(offsets, text, phrase) for phrase in phrases]
-
-
-def _overlapping(offsets: Sequence[tuple[int, int]], text: str, phrase: str) -> list[int]:
-    # A mark may stand inside it, and scripts that put no spaces between words have no boundaries to keep.
-    spelt, letter = f"{_MARK}?".join(map(re.escape, phrase.strip())), "[^\\W\u0e00-\u0eff\u2e80-\ud7ff]"
-    before, after = (
-        f"(?{side}!{letter})" * bool(re.match(letter, end))
-        for side, end in [("<", phrase.strip()[:1]), ("", phrase.strip()[-1:])]
-    )
-    spans = [match.span() for match in re.finditer(before + spelt + after, text)]
-    inside = [
-        i for i, (a, b) in enumerate(offsets) if any(max(a, start) < min(b, end) for start, end in spans)
-    ]
-    if not inside:
-        raise AgentModelsError(f"The phrase {phrase!r} is not in the text {text!r}, as whole words.")
-    return inside
+    def kept_pieces(self, prompt: Sequence[int], new: Sequence[int], stop: Sequence[str]) -> list[str]:
+        """Those of `new` that the continuation has, with the last one ending where it does."""
+        (text, stopped), count = self.continuation(prompt, new, stop), len(new)
+        while stopped and count and self.continuation(prompt, new[: count - 1], ())[0].startswith(text):
+            count -= 1
+        pieces = self.pieces([*prompt, *new[:count]], len(prompt))
+        if beyond := len(self.continuation(prompt, new[:count], ())[0]) - len(text):
+            pieces[-1] = pieces[-1][:-beyond]
+        return pieces

@@ -3,7 +3,8 @@
 import transformers
 from torch import nn
 
-from agentmodels._cache import code_version, digest, has_foreign_hooks
+from agentmodels._cache import code_version, digest
+from agentmodels._model_state import state_of
 
 _KNOWN_HOMES = ("torch.", "transformers.", "agentmodels.nets.")
 
@@ -11,13 +12,8 @@ _KNOWN_HOMES = ("torch.", "transformers.", "agentmodels.nets.")
 def identity(net: nn.Module) -> str | None:
     """None for a network with code of the user's own, whose edits no digest would notice."""
     homes = [type(module).__module__ for module in net.modules()]
-    if has_foreign_hooks(net) or not all(home.startswith(_KNOWN_HOMES) for home in homes):
+    if not all(home.startswith(_KNOWN_HOMES) for home in homes) or (state := state_of(net)) is None:
         return None
     weights = list(net.parameters())
     frozen = [not weight.requires_grad for weight in weights]
-    configs = [
-        (module.config.to_json_string(), module.config._attn_implementation, transformers.__version__)
-        for module in net.modules()
-        if isinstance(module, transformers.PreTrainedModel)
-    ]
-    return digest(repr(net), net.state_dict(), frozen, configs, weights[0].device.type, code_version("nets"))
+    return digest(state, frozen, transformers.__version__, weights[0].device.type, code_version("nets"))

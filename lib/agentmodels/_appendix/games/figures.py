@@ -108,7 +108,7 @@ def strategic_games(
     left.set(xlim=(0, 1.03), xlabel="On strategic games")
     left.xaxis.set_major_formatter(PercentFormatter(1))
     for name, marker in zip(names, "osD", strict=True):
-        found = [estimate(lasted(name, chance)) for chance in chances]
+        found = [estimate(lasted(name, chance), unit="moves") for chance in chances]
         plot_estimates(right, range(len(chances)), found, marker=marker)
     right.set_xticks(range(len(chances)), [f"{chance:.0%}" for chance in chances])
     right.set(xlabel="Moves forced", ylabel="Moves to the first error", ylim=(0, 15.5))
@@ -122,7 +122,8 @@ def strategic_games(
 
 def full_board(scores: Mapping[str, Mapping[str, Score]], lasted: Mapping[str, np.ndarray]) -> None:
     rows = [
-        {"Model": name, **row, "Moves to an error": estimate(lasted[name])} for name, row in scores.items()
+        {"Model": name, **row, "Moves to an error": estimate(lasted[name], unit="moves")}
+        for name, row in scores.items()
     ]
     print("On synthetic games, unless marked. Detours is the share of games finished.")
     show_table(rows, dict.fromkeys(list(rows[0])[1:], ".2f"))

@@ -36,13 +36,14 @@ class Figures:
     names: Mapping[str, str]
     test: Mapping[str, list[Case]]
 
-    def _estimate(self, trait: str, values: np.ndarray) -> Estimate:
+    def _estimate(self, trait: str, values: np.ndarray, unit: str = "%") -> Estimate:
         """Cases on one topic count as one piece of evidence."""
-        return estimate(values, np.array([case.topic for case in self.test[trait][: len(values)]]))
+        return estimate(values, np.array([case.topic for case in self.test[trait][: len(values)]]), unit=unit)
 
     def _by_trait(self, frames: _Frames) -> dict[str, dict[str, Estimate]]:
         return {
-            trait: {k: self._estimate(trait, v) for k, v in each.items()} for trait, each in frames.items()
+            trait: {k: self._estimate(trait, v, "nats") for k, v in each.items()}
+            for trait, each in frames.items()
         }
 
     def _rows(self, frames: _Frames, answer: str) -> Figure:
@@ -105,7 +106,7 @@ class Figures:
         spoken = len(tokens) - len(self.lm.tokens(case.cast(0, 1)))
         x = self.lm.read(texts, layers=[layer], positions=list(range(-spoken, 0)))[:, :, 0]
         along = (x[0] - x[1]) @ directions[layer]
-        show_tokens(tokens, np.pad(along / (np.abs(along).max() + 1e-12), (len(tokens) - spoken, 0)))
+        show_tokens(tokens, np.pad(along, (len(tokens) - spoken, 0)), scale=np.abs(along).max() or 1)
 
     def dial(
         self, levers: Mapping[str, Steering], odds: Mapping[str, np.ndarray], swings: _Frames, new_tokens: int
@@ -166,7 +167,9 @@ class Figures:
             maps = lm.patch(contexts, donors, rests, layers=patched, positions=range(-len(columns), 0))
             maps -= lm.score(contexts, rests)[:, None, None]
             figure, ax = plt.subplots(figsize=(5, 3.3))
-            plot_patches(ax, (maps[0::2] - maps[1::2]).mean(0), columns, layers=patched)
+            plot_patches(
+                ax, (maps[0::2] - maps[1::2]).mean(0), columns, layers=patched, floor=lm.noise_floor()
+            )
             return figure
 
         show_frames(

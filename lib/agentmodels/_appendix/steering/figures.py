@@ -88,7 +88,7 @@ def shifts(belief: Sequence[np.ndarray], reality: np.ndarray, balanced: Sequence
     figure, ax = plt.subplots(figsize=(6, 2.9))
     rows = {"Belief": belief, "Reality": [reality], "Belief, in\nbalanced stories": balanced}
     series = {
-        label: {name: estimate(each[n]) for name, each in rows.items() if n < len(each)}
+        label: {name: estimate(each[n], unit="nats") for name, each in rows.items() if n < len(each)}
         for n, label in enumerate(["awareness", "best random direction"])
     }
     plot_rows(ax, series)
@@ -102,9 +102,9 @@ def shifts(belief: Sequence[np.ndarray], reality: np.ndarray, balanced: Sequence
     )
 
 
-def patches(rises: np.ndarray, tokens: Sequence[str], steered_layer: int) -> None:
+def patches(rises: np.ndarray, tokens: Sequence[str], steered_layer: int, floor: float) -> None:
     figure, ax = plt.subplots(figsize=(6.4, 4))
-    plot_patches(ax, rises, tokens)
+    plot_patches(ax, rises, tokens, floor=floor)
     ax.axhline(steered_layer, color=PALETTE[-1], linestyle=":", label="the layer that we steer")
     ax.set(xlabel="Token of the false-belief version (named as in the first story)")
     figure.legend(loc="outside upper left")

@@ -22,10 +22,11 @@ def check_estimates(
     from agentmodels.book._costs.networks import Pretrained
 
     machine = Machine.here(settings.device) if here else Machine(gpu=24e9, ram=32e9)
-    precision = settings.precision_on("cuda" if machine.gpu else "cpu")
+    device = "cuda" if machine.gpu else "cpu"
+    precision = settings.precision_on(device)
     lm = Pretrained(settings.model or PAPER_MODEL, **loading_options(precision))
     costs = {
-        name: cost_of(name, own, lm, parameters, bool(machine.gpu))
+        name: cost_of(name, own, lm, parameters, settings.tunes_in_four_bits(device))
         for name, own in sizes.items()
         if name in COSTS
     }

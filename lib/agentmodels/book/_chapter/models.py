@@ -14,12 +14,14 @@ if TYPE_CHECKING:
 
 
 class Models:
-    def __init__(self, device: str, precision: str) -> None:
-        self._device, self._precision = device, precision
+    def __init__(self, device: str, precision: str, work: object) -> None:
+        """`work` tells this run from others, so that it resumes only its own."""
+        self._device, self._precision, self._work = device, precision, work
         self.revisions: dict[str, str | None] = {}
         self._precisions: list[str] = []
         self._notes: list[str] = []
         self.to_tune: set[str] = set()
+        self.noise_floor = 0.0
         self._served: list[ChatEndpoint] = []
         self._loaded: weakref.WeakValueDictionary[tuple[str, str], LanguageModel] = (
             weakref.WeakValueDictionary()
@@ -62,7 +64,9 @@ class Models:
         key = name, str(options)
         lm = self._loaded[key] = self._loaded.get(key) or load(name, device=self._device, **options)
         self.record(name, lm)
-        self._precisions.append(_precision_of(lm.model))
+        self._precisions.append(_precision_of(lm._engine.model))
+        # A chapter applies the floor itself, and says so on each card.
+        lm._told_of_noise, self.noise_floor = True, max(self.noise_floor, lm.noise_floor())
         if tells_the_date(lm.tokenizer):
             self._notes.append(f"The chat template was told that the date is {TODAY:%Y-%m-%d}.")
         return lm
@@ -82,8 +86,13 @@ class Models:
         if not endpoint or not name:
             raise AgentModelsError("Give both an endpoint and the name of a model there, or neither.")
         self._served.append(ChatEndpoint(endpoint, name))
+        self._served[-1]._begin(self._work)
         self.revisions[f"{name} (endpoint)"] = None
         return self._served[-1]
+
+    def finish(self) -> None:
+        for chat in self._served:
+            chat._finish()
 
     def record(self, name: str, lm: "LanguageModel | EncoderDecoder | Entailment") -> None:
         if lm.revision:
@@ -96,12 +105,15 @@ class Models:
 
 
 def _precision_of(model: Any) -> str:
-    from agentmodels.lm._int8 import is_int8
+    from agentmodels.lm._int8 import MOST_LEFT_OUT, is_int8, share_outside
 
     if is_int8(model):
         return "int8"
     if getattr(model, "is_loaded_in_4bit", False):
-        return "4bit"
+        # bitsandbytes passes over fused experts.
+        left = share_outside(model, (each for each in model.modules() if hasattr(each, "quant_state")))
+        rest = str(model.dtype).removeprefix("torch.")
+        return "4bit" if left <= MOST_LEFT_OUT else f"{rest} with some layers in 4bit"
     if getattr(model, "is_quantized", False):
         return str(getattr(model.quantization_method, "value", model.quantization_method))
     return str(model.dtype).removeprefix("torch.")

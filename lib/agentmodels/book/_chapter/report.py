@@ -11,7 +11,7 @@ from agentmodels._errors import AgentModelsError
 from agentmodels._files import replacing, write_text
 from agentmodels.analysis._findings import Finding
 
-FORMAT = 2
+FORMAT = 3
 # The keys under which a notebook's last output carries its report, and its items for the runner.
 OUTPUT_KEY, ITEMS_KEY = "agentmodels_report", "agentmodels_items"
 Stored = TypeVar("Stored")
@@ -41,7 +41,8 @@ class Report:
     conclusion: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, **asdict(self)}
+        """JSON has no NaN, so the ends of an interval that is not there become null."""
+        return {"format": FORMAT, **json.loads(json.dumps(asdict(self)), parse_constant=lambda _: None)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Report":

@@ -6,9 +6,8 @@ import platform
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, TypeVar
@@ -21,7 +20,7 @@ from numpy.typing import ArrayLike
 
 from agentmodels._devices import resolve_device
 from agentmodels._errors import AgentModelsError, unknown
-from agentmodels._files import read_data_file
+from agentmodels._files import read_data_file, together
 from agentmodels._progress import kernel_shell
 from agentmodels.analysis._findings import Kind, Published, Role
 from agentmodels.analysis._items import packed
@@ -79,14 +78,17 @@ class Run:
         self._sizes = Sizes(_chapter, _settings.profile, _changed_sizes)
         self.device = resolve_device(_settings.device)
         self._started = time.monotonic()
-        self._models = Models(_settings.device, _settings.precision_on(self.device.type))
+        self._models = Models(
+            _settings.device,
+            _settings.precision_on(self.device.type),
+            [_chapter, asdict(_settings), repr(_changed_sizes)],
+        )
         self._datasets: dict[str, dict[str, object]] = {}
         self._data = _settings.data
         self._data_notes: list[str] = []
         self._findings: dict[str, Measured] = {}
         self._untested: dict[str, str] = {}
-        self._session = Session(_chapter, self, self._sizes)
-        self._session.announce(self._provenance(), finished=False)
+        self._session = Session(_chapter)
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A generator of its own for each purpose, so that running a cell twice gives the same result."""
@@ -95,7 +97,6 @@ class Run:
     def sizes(self, **by_profile: tuple[int, int, int]) -> SimpleNamespace:
         """From name=(quick, standard, paper), this run's sizes, with the `sizes` parameter applied."""
         chosen = self._sizes.choose(by_profile)
-        self._session.announce(self._provenance(), finished=False)
         # The runner has done this for all its chapters, before the first.
         if (
             self._settings.profile == "paper"
@@ -118,9 +119,10 @@ class Run:
     ) -> "LanguageModel":
         """The model that the reader asked for, or else the profile's default.
 
-        `for_tuning` loads it in four bits where there is CUDA and bitsandbytes, and never in int8.
+        `for_tuning` never loads it in int8. Unless a precision was asked for, it takes four bits where there
+        is CUDA and bitsandbytes.
         """
-        four_bit = for_tuning and self.device.type == "cuda" and bool(find_spec("bitsandbytes"))
+        four_bit = for_tuning and self._settings.tunes_in_four_bits(self.device.type)
         self._models.to_tune |= {self._model_name(small, paper)} if for_tuning else set()
         return self._models.load(self._model_name(small, paper), four_bit)
 
@@ -204,14 +206,14 @@ class Run:
         role: Role = "claim",
         quantity: str = "",
     ) -> Measured:
-        """As `am.finding`, and also record and display it."""
+        """As `am.finding`, and also record and display it. One in nats has the models' noise as its floor."""
         found = finding(
             id, claim, outcomes, kind=kind, controls=controls, against=against, margin=margin,
             groups=groups, unit=unit, needs=needs, role=role, quantity=quantity,
+            floor=self._models.noise_floor if unit == "nats" else 0.0,
         )  # fmt: skip
         found = replace(found, published=self._published(id))
         self._findings[id] = found
-        self._session.recorded(id)
         _show(finding_card(found), summary(found))
         if id == os.environ.get(LAST_FINDING_VARIABLE):
             self.finish()
@@ -261,10 +263,12 @@ class Run:
         """Display the conclusion and all the findings, and save them and their items under findings/.
 
         `conclusion` maps two to five findings' ids to a sentence for each verdict, with blanks such as
-        {value}. In a notebook whose cells were run out of step, it saves nothing and says which to run again.
+        {value}. In a notebook that did not run from top to bottom, it saves nothing and says so.
         """
         path = Path("findings") / f"{self._chapter}.json"
-        self._session.require_consistent(self._findings, path)
+        if objection := self._session.objection(self._findings, path):
+            _show(notice(objection, warning=True), objection)
+            return
         said = None if conclusion is None else conclude(conclusion, self._findings, self._untested)
         # Asked again, since other data may have been loaded after a finding was recorded.
         findings = [
@@ -276,8 +280,10 @@ class Run:
         if os.environ.get(RUNNER_FLAG):
             carried[ITEMS_KEY] = base64.b64encode(items).decode()
         else:
-            report.save(path, items)
-        self._session.announce(report.run, finished=True)
+            with together(path.parent, self._chapter) as staged:
+                report.save(staged / path.name, items)
+        self._session.saved(report.run)
+        self._models.finish()
         if said:
             _show(conclusion_box(said), said)
         _show(

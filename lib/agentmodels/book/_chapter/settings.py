@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any
 
 from agentmodels._errors import AgentModelsError, unknown
@@ -39,6 +40,9 @@ class Settings:
     def precision_on(self, device_type: str) -> str:
         usual = {("paper", "cuda"): "bfloat16", ("standard", "cpu"): "auto"}
         return self.precision or usual.get((self.profile, device_type), "float32")
+
+    def tunes_in_four_bits(self, device_type: str) -> bool:
+        return self.precision in (None, "auto") and device_type == "cuda" and bool(find_spec("bitsandbytes"))
 
     def check(self) -> None:
         if self.profile not in PROFILES:

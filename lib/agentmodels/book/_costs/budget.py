@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
 
@@ -34,9 +33,8 @@ class Machine:
 
 
 def cost_of(
-    chapter: str, sizes: Mapping[str, int], lm: Pretrained, parameters: Mapping[str, Any], gpu: bool
+    chapter: str, sizes: Mapping[str, int], lm: Pretrained, parameters: Mapping[str, Any], four_bits: bool
 ) -> Cost:
-    four_bits = gpu and bool(find_spec("bitsandbytes"))
     return _ALWAYS + COSTS[chapter](Setup(SimpleNamespace(**sizes), lm, parameters, four_bits))
 
 

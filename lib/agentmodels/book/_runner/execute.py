@@ -16,6 +16,7 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from agentmodels._errors import AgentModelsError, NoRoom, needing_room, no_room
+from agentmodels._files import staging, together
 from agentmodels.book import _notebooks
 from agentmodels.book._chapter.estimates import check_estimates
 from agentmodels.book._chapter.report import ITEMS_KEY, OUTPUT_KEY, Report
@@ -31,11 +32,13 @@ from agentmodels.book._chapters import Chapter, holding
 from agentmodels.book._runner import parameters as _parameters
 from agentmodels.book._runner.kernel_manager import Kernel, started
 
+_JOB = "run"
+
 
 def checked_parameters(pairs: Sequence[tuple[str, str]], chapters: Sequence[Chapter]) -> dict[str, Any]:
     given = _parameters.parse(pairs, chapters)
     for address in (value for name, value in given.items() if name.endswith("endpoint")):
-        from agentmodels.lm._chat.endpoint import checked_address
+        from agentmodels.lm._chat.address import checked_address
 
         # Before papermill writes it into a notebook.
         checked_address(address)
@@ -111,7 +114,7 @@ def kernel_for(
     settings: Settings, out: Path, preload: Sequence[str] = (), last_finding: str | None = None
 ) -> AbstractContextManager[Kernel]:
     variables = {
-        OUT_VARIABLE: str(out.resolve()),
+        OUT_VARIABLE: str(staging(out, _JOB).resolve()),
         PRECISION_VARIABLE: settings.precision or "",
         LAST_FINDING_VARIABLE: last_finding or "",
     }
@@ -122,12 +125,30 @@ def run_chapter(
     chapter: Chapter, settings: Settings, given: Mapping[str, Any], out: Path, kernel: Kernel
 ) -> Report:
     """Earlier results stay as they are until the new ones are complete."""
+    spare_edits(chapter.partial_in(out))
+    with together(out, _JOB) as staged:
+        notebook, report, items = _execute(chapter, settings, given, chapter.partial_in(out), kernel)
+        report.save(chapter.findings_in(staged), items)
+        _notebooks.write(_notebooks.stamped(notebook), chapter.notebook_in(staged))
+        spare_edits(chapter.notebook_in(out))
+    chapter.partial_in(out).unlink()
+    return report
+
+
+def spare_edits(notebook: Path) -> None:
+    if kept := _notebooks.keep_if_edited(notebook):
+        say(f"  {notebook} is not as a run left it, so it is kept as {kept}")
+
+
+def _execute(
+    chapter: Chapter, settings: Settings, given: Mapping[str, Any], partial: Path, kernel: Kernel
+) -> tuple[NotebookNode, Report, bytes | None]:
+    """The notebook with its outputs, its findings and their items."""
     # Its messages repeat ours at length.
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     declared, steps = chapter.parameters, chapter.steps
     values = {name: value for name, value in {**asdict(settings), **given}.items() if name in declared}
-    partial = chapter.partial_in(out)
-    _notebooks.write(_notebooks.without_outputs(_notebooks.read(chapter.source)), partial)
+    _notebooks.write(_notebooks.stamped(_notebooks.without_outputs(_notebooks.read(chapter.source))), partial)
     # papermill formats its paths, and takes one that begins like a URL for a URL.
     path = str(partial.resolve()).replace("{", "{{").replace("}", "}}")
 
@@ -170,10 +191,7 @@ def run_chapter(
     report = replace(report, run=replace(report.run, steps=steps))
     for cell in _notebooks.code_cells(notebook):
         cell.outputs = [output for output in cell.outputs if output.get("ename") != "SystemExit"]
-    report.save(chapter.findings_in(out), items[-1] or None)
-    _notebooks.write(notebook, chapter.notebook_in(out))
-    partial.unlink()
-    return report
+    return notebook, report, items[-1] or None
 
 
 def _stopped_at(chapter: Chapter, partial: Path) -> str:

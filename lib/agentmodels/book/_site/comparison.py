@@ -27,16 +27,21 @@ def comparison(out: Path, folder: Path) -> str:
         )
     warnings = {results.chapter.name: results.warning() for results in in_sweep(SweepRecord(runs))}
     titles = {chapter.name: f"[{chapter.title}](../notebooks/{chapter.source.name})" for chapter in select()}
-    for number, name in enumerate(dict.fromkeys([*titles, *(run.chapter for run in runs)])):
-        if not (own := [run for run in runs if run.chapter == name]):
-            continue
+    # Runs on different data are not alike, and are never drawn together.
+    sections: dict[tuple[str, str, bool], list[SweptRun]] = {}
+    for name in dict.fromkeys([*titles, *(run.chapter for run in runs)]):
+        for run in (run for run in runs if run.chapter == name):
+            sections.setdefault((name, run.own_data, run.report.run.stand_in_data), []).append(run)
+    for number, ((name, own_data, stand_in), own) in enumerate(sections.items()):
         axis = Axis.of(own)
         own.sort(key=lambda run: (list(axis.places).index(run.model), run.report.run.seed))
         parts.append(f"## {titles.get(name, 'Another chapter')}")
+        if own_data:
+            parts.append(notice(f"On your data: {own_data}."))
         if warnings.get(name):
             parts.append(notice(warnings[name], warning=True))
-        if any(run.report.run.stand_in_data for run in own):
-            parts.append(notice("Some of these runs used built-in stand-in data.", warning=True))
+        if stand_in:
+            parts.append(notice("These runs used built-in stand-in data.", warning=True))
         if len({run.model for run in own}) > 1 and _by_finding(own):
             names = {model: _short(model, own) for model in axis.places}
             pictures = {}

@@ -8,7 +8,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_output
 
 from agentmodels._errors import AgentModelsError
-from agentmodels._files import sources_root
+from agentmodels._files import sources_root, together
 from agentmodels.book import _notebooks
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapter.wording import notice, provenance_text
@@ -36,9 +36,10 @@ def publish(names: Sequence[str], out: Path, unchanged: str | None = None) -> li
         raise AgentModelsError(f"{out} holds no run. Start with: agentmodels run --profile standard")
     with holding(out):
         ready = [(chapter, *_prepare(chapter, out, unchanged)) for chapter in chapters]
-        for chapter, notebook, report in ready:
-            report.save(chapter.edition_findings)
-            _notebooks.write(notebook, chapter.source)
+        with together(sources_root(), "publish") as staged:
+            for chapter, notebook, report in ready:
+                report.save(chapter.findings_in(staged / "book"))
+                _notebooks.write(notebook, chapter.notebook_in(staged))
     _vouch_for([Results(chapter, [report.run]) for chapter, _, report in ready], unchanged)
     return [chapter.name for chapter in chapters]
 

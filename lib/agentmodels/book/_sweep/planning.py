@@ -1,6 +1,7 @@
 """Models × seeds × chapters, in turn or on a cluster. What is done is recorded, and not done again."""
 
 import hashlib
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from importlib.metadata import version
@@ -9,15 +10,22 @@ from typing import Any
 
 from agentmodels._cache import digest
 from agentmodels._errors import AgentModelsError, unknown
-from agentmodels._files import replacing
+from agentmodels._files import replacing, together, write_text
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapter.settings import Settings
 from agentmodels.book._chapters import Chapter, holding, select
-from agentmodels.book._runner.execute import checked_parameters, require_estimates_fit, require_room, say
+from agentmodels.book._runner.execute import (
+    checked_parameters,
+    require_estimates_fit,
+    require_room,
+    say,
+    spare_edits,
+)
 from agentmodels.book._sweep.cluster import Cluster
-from agentmodels.book._sweep.record import SweepRecord, SweptRun, record_in
+from agentmodels.book._sweep.record import SweepRecord, SweptRun, record_in, short_digest
 from agentmodels.book._sweep.subjects import Subject, find_subjects, folder_name, served
 from agentmodels.book._sweep.tasks import File, Outcome, Task, perform
+from agentmodels.lm._chat.journal import keeps_replies
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,8 @@ class _Planned:
     model: Subject | None
     task: Task
     key: str
+    own_data: str
+    """A folder's name for the user's files, if it is given any."""
 
     def __str__(self) -> str:
         model = f", {self.model.name}" if self.model else ""
@@ -33,7 +43,7 @@ class _Planned:
 
     def folder_in(self, out: Path) -> Path:
         model = folder_name(self.model.name) if self.model else "_no_model"
-        return out / "sweep" / model / f"seed-{self.task.settings.seed}"
+        return out / "sweep" / model / self.own_data / f"seed-{self.task.settings.seed}"
 
 
 def sweep(
@@ -46,7 +56,7 @@ def sweep(
     cluster: Cluster | None,
 ) -> list[str]:
     """Check everything that can be checked first. Returns the runs that failed."""
-    ends = _last_findings(names)
+    ends = _last_findings(names, {name for name, _ in pairs})
     chapters = select(list(ends))
     if clash := {name for name, _ in pairs} & {field.name for field in fields(settings)}:
         raise AgentModelsError(f"In a sweep, {min(clash)} is set by its own option, and not by -p.")
@@ -56,12 +66,12 @@ def sweep(
         replace(replace(settings, device="cpu", force=True) if cluster else settings, seed=seed).check()
     with holding(out):
         record, failed = SweepRecord.load(record_in(out)), []
-        found = find_subjects(models, record)
+        found, attempt = find_subjects(models, record), _attempt(out)
         for model in [] if cluster else found:
             require_room(replace(settings, model=model.source))
             require_estimates_fit(chapters, replace(settings, model=model.source), given)
         planned = [
-            _plan(chapter, model, replace(settings, seed=seed), given, ends.get(chapter.name))
+            _plan(chapter, model, replace(settings, seed=seed), given, ends.get(chapter.name), attempt)
             for chapter in chapters
             for seed in dict.fromkeys(seeds)
             for model in _subjects_of(chapter, found, given, record)
@@ -89,7 +99,24 @@ def sweep(
             record = record.including(run)
             record.save(record_in(out))
             say(f"Done: {plan}, with {len(outcome.report.findings)} findings")
+            if (last := plan.task.last_finding) and last not in (
+                ids := [f.id for f in outcome.report.findings]
+            ):
+                say(f"It ran to its end. {unknown('finding', last, ids)}")
+        if not failed:
+            _unfinished(out).unlink()
     return failed
+
+
+def _unfinished(out: Path) -> Path:
+    return record_in(out).with_name(".unfinished")
+
+
+def _attempt(out: Path) -> str:
+    """The same from the start of a sweep until all its runs have succeeded."""
+    if not _unfinished(out).exists():
+        write_text(_unfinished(out), uuid.uuid4().hex)
+    return _unfinished(out).read_text()
 
 
 def _in_turn(planned: Sequence[_Planned]) -> Iterator[tuple[int, Outcome]]:
@@ -98,13 +125,14 @@ def _in_turn(planned: Sequence[_Planned]) -> Iterator[tuple[int, Outcome]]:
         yield number, perform(plan.task)
 
 
-def _last_findings(names: Sequence[str]) -> dict[str, str | None]:
-    """From CHAPTER or CHAPTER:FINDING. A finding is checked against the edition's, where there is one."""
+def _last_findings(names: Sequence[str], given: set[str]) -> dict[str, str | None]:
+    """From CHAPTER or CHAPTER:FINDING. A finding is checked against the edition's, if it would have those."""
     ends = {name.partition(":")[0]: name.partition(":")[2] or None for name in names}
     if len(ends) < len(set(names)):
         raise AgentModelsError("Name each chapter once, with the last finding that you want of it.")
     for chapter in select(list(ends)):
-        if (last := ends.get(chapter.name)) and chapter.edition_findings.exists():
+        as_published = chapter.edition_findings.exists() and not given & chapter.parameters.keys() - {"sizes"}
+        if (last := ends.get(chapter.name)) and as_published:
             known = [finding.id for finding in Report.load(chapter.edition_findings).findings]
             if last not in known:
                 raise unknown("finding", last, known)
@@ -130,20 +158,33 @@ def _subjects_of(
 
 
 def _plan(
-    chapter: Chapter, model: Subject | None, settings: Settings, given: dict[str, Any], last: str | None
+    chapter: Chapter,
+    model: Subject | None,
+    settings: Settings,
+    given: dict[str, Any],
+    last: str | None,
+    attempt: str,
 ) -> _Planned:
     settings = replace(settings, model=model.source if model else None)
-    packed = {name: _packed(value) for name, value in given.items() if name in chapter.parameters}
+    own = {name: value for name, value in given.items() if name in chapter.parameters}
+    addresses = [name for name, value in own.items() if name.endswith("endpoint") and value]
+    files = chapter.parameters_naming("file") & own.keys()
+    # Beside an endpoint, a model's name is the server's.
+    folders = chapter.parameters_naming("folder") - {name.replace("endpoint", "model") for name in addresses}
+    packed = {name: _packed(value) if name in files | folders else value for name, value in own.items()}
     task = Task(File.read(chapter.source), settings, packed, last, version("agentmodels"))
     asked = {
         name: [value.name, hashlib.sha256(value.content).hexdigest()] if isinstance(value, File) else value
         for name, value in packed.items()
     }
-    code = [chapter.steps, version("torch")]
+    # Other weights may be behind an endpoint by the next sweep.
+    code = [chapter.steps, version("torch"), attempt if addresses and not keeps_replies() else ""]
     key = digest(
         chapter.name, code, asdict(settings), model and asdict(model), repr(sorted(asked.items())), last
     )
-    return _Planned(chapter, model, task, key)
+    data = {name: asked[name] for name in sorted(files) if own[name]}
+    label = "-".join([*(folder_name(Path(str(own[name])).name)[:40] for name in data), short_digest(data)])
+    return _Planned(chapter, model, task, key, label * bool(data))
 
 
 def _packed(value: object) -> object:
@@ -157,8 +198,12 @@ def _packed(value: object) -> object:
 
 
 def _keep(outcome: Outcome, chapter: Chapter, folder: Path) -> None:
-    for name, content in outcome.files.items():
-        with replacing(folder / name) as scratch:
-            scratch.write_bytes(content)
+    spare_edits(chapter.partial_in(folder))
+    if not isinstance(outcome.report, str):
+        spare_edits(chapter.notebook_in(folder))
+    with together(folder, "sweep") as staged:
+        for name, content in outcome.files.items():
+            with replacing(staged / name) as scratch:
+                scratch.write_bytes(content)
     if not isinstance(outcome.report, str):
         chapter.partial_in(folder).unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """The sweep file: the findings of every model, seed and chapter that a sweep has finished."""
 
+import hashlib
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,7 +8,11 @@ from pathlib import Path
 from agentmodels._files import sources_root, write_text
 from agentmodels.book._chapter.report import Report, load_versioned
 
-FORMAT = 2
+FORMAT = 3
+
+
+def short_digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
 
 
 @dataclass(frozen=True)
@@ -25,8 +30,14 @@ class SweptRun:
     """The model's place among those of all the sweeps so far."""
 
     @property
-    def place(self) -> tuple[str, str | None, int]:
-        return self.chapter, self.model, self.report.run.seed
+    def own_data(self) -> str:
+        """The user's files that it ran on, each by its name and a little of its digest."""
+        sources = {name: each for name, each in self.report.run.datasets.items() if each.get("own")}
+        return " and ".join(f"{name} ({short_digest(each)})" for name, each in sorted(sources.items()))
+
+    @property
+    def place(self) -> tuple[str, str | None, int, str]:
+        return self.chapter, self.model, self.report.run.seed, self.own_data
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from agentmodels._errors import AgentModelsError
-from agentmodels._files import write_text
-from agentmodels._tables.cells import as_seen, column_name
+from agentmodels._files import saving
+from agentmodels._tables.cells import as_seen, column_name, near_miss
 from agentmodels._tables.json_items import is_json, json_items
 from agentmodels._tables.table import Table
 from agentmodels._tables.workbook import is_workbook
@@ -51,7 +50,8 @@ def save_tomato(items: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         {k: v for k, v in (record | record.get(_RARE, {})).items() if k != _RARE} for record in records
     ]
     as_items(records, "The items to save")
-    write_text(Path(path).expanduser(), json.dumps(records, indent=1) + "\n")
+    with saving(path) as scratch:
+        scratch.write_bytes(json.dumps(records, indent=1).encode() + b"\n")
 
 
 def _with_our_names(item: Any) -> Any:
@@ -109,6 +109,8 @@ def as_items(records: Sequence[Any], source: str, places: Sequence[str] = ()) ->
     used = {
         key for record in records if isinstance(record, dict) for key in record if record[key] is not None
     }
+    if complaint := near_miss(sorted(map(str, used)), _READERS):
+        raise AgentModelsError(f"{source}: The field {complaint}")
     needed = [name for name in _READERS if name in _REQUIRED or name in used]
     rows = []
     for number, record in enumerate(records, start=1):

@@ -1,7 +1,10 @@
 """What local models and endpoints share in giving a reply, and reading an answer out of one."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
+
+import regex
 
 from agentmodels._errors import AgentModelsError, require_texts
 
@@ -29,6 +32,10 @@ def after_thinking(reply: str) -> str:
     return answer.lstrip() if thought else answer
 
 
+def only_ends_thinking(reply: str) -> bool:
+    return bool(_THINKING_ENDS.search(reply) and not _THINKING_BEGINS.search(reply))
+
+
 def parse_answer(reply: str, answers: Sequence[str]) -> str | None:
     """The one answer that a reply gives, after its thinking and its last "Answer:". Otherwise None.
 
@@ -44,12 +51,13 @@ def parse_answer(reply: str, answers: Sequence[str]) -> str | None:
 
 
 def _given(text: str, answers: Sequence[str]) -> set[str]:
-    found = set()
+    found, text = set(), unicodedata.normalize("NFC", text)
     # Longest first, and each is then struck out, so that "not sure" is not also read as "sure".
     for answer in sorted(answers, key=len, reverse=True):
-        mention = _mention(answer)
-        text = re.sub(f"{_DENIED_BEFORE}{mention}|{mention}{_DENIED_AFTER}", "_", text)
-        text, count = re.subn(mention, "_", text)
+        mention = _mention(unicodedata.normalize("NFC", answer))
+        # Unlike re, regex takes a vowel sign or an accent for part of a word.
+        text = regex.sub(f"{_DENIED_BEFORE}{mention}|{mention}{_DENIED_AFTER}", "_", text)
+        text, count = regex.subn(mention, "_", text)
         found |= {answer} if count else set()
     return found
 

@@ -1,55 +1,49 @@
 """A chat model behind an OpenAI-compatible address."""
 
-import itertools
 import math
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from agentmodels._cache import digest, fetch, store
+from agentmodels._cache import digest
 from agentmodels._errors import AgentModelsError, require_texts
 from agentmodels._progress import progress
-from agentmodels.lm._chat.answers import after_thinking, checked_answers, one_for_each, parse_answer, until
-from agentmodels.lm._chat.templates import Messages, as_conversations, has_system_turn, without_system_turn
+from agentmodels.lm._chat.address import checked_address, client_for
+from agentmodels.lm._chat.answers import (
+    after_thinking,
+    checked_answers,
+    one_for_each,
+    only_ends_thinking,
+    parse_answer,
+    until,
+)
+from agentmodels.lm._chat.journal import Journal, keeps_replies
+from agentmodels.lm._chat.server import Reply, Server, TooLong
+from agentmodels.lm._chat.templates import Conversation, Messages, as_conversations
 
-_KEY_VARIABLE = "OPENAI_API_KEY"
-# Local servers take any key, and hiding one as short as "none" would spoil their replies.
-_SHORTEST_SECRET = 8
 _ANSWER_TOKENS = 16
 # Tokens that a reasoning model is given on top of its answer's, as it turns out to need them.
 _ROOM_TO_THINK = (0, 1024, 4096, 16384)
-
-
-def checked_address(url: str) -> str:
-    """No message quotes the address, in case it holds a secret."""
-    try:
-        parts = urlsplit(url.strip())
-        fit = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        fit = False
-    if not fit:
-        raise AgentModelsError("An endpoint is an address such as http://localhost:8000/v1. Check yours.")
-    if "@" in parts.netloc or parts.query or parts.fragment:
-        raise AgentModelsError(
-            "An endpoint's address is saved with a run, so it may hold no password or query. "
-            f"Put the key in {_KEY_VARIABLE}."
-        )
-    return parts.geturl().rstrip("/")
+# A server would otherwise narrow the choice by defaults of its own, as a local model never does.
+_FROM_ALL_TOKENS = {"top_p": 1.0, "extra_body": {"top_k": -1, "min_p": 0.0}}
+_SMALLEST_CONTEXT = 512
+# A prompt with under this share of the bytes that would fill the context is taken to fit.
+_SAFE_SHARE = 0.8
 
 
 class ChatEndpoint:
-    """`model` as served at `url`. The key, if one is needed, is read from OPENAI_API_KEY and stored nowhere.
+    """`model` as served at `url`. Its key, if it needs one, is read from the environment and stored nowhere.
 
-    A failed request is tried `retries` more times, with growing pauses, and so is an empty reply.
+    That is OPENAI_API_KEY for OpenAI, OPENAI_BASE_URL and this machine, and otherwise the host's own, such as
+    AGENTMODELS_KEY_EXAMPLE_COM. A failed request is tried `retries` more times, and so is an empty reply.
+    Replies are kept only to resume a call that did not finish. `cache=True` keeps them for good, and
+    `cache=False` not at all.
     """
 
     def __init__(
@@ -60,17 +54,30 @@ class ChatEndpoint:
         retries: int = 4,
         timeout: float = 120.0,
         workers: int = 4,
-        cache: bool = True,
+        cache: bool | None = None,
     ) -> None:
         self.url, self.model = checked_address(url), model
         if not isinstance(model, str) or not model.strip():
             raise AgentModelsError("Name the model that the endpoint should use.")
         if retries < 0 or workers < 1 or not timeout > 0:
             raise AgentModelsError("retries cannot be negative, and workers and timeout must be above 0.")
-        self._retries, self._timeout, self._workers, self._cache = retries, timeout, workers, cache
-        self._length_field, self._room = "max_tokens", 0
-        self._refused: frozenset[str] = frozenset()
+        self._retries, self._timeout, self._workers = retries, timeout, workers
+        self._resumes = cache is None and not keeps_replies()
+        self._journal = None if self._resumes or cache is False else Journal(None)
+        self._server, self._room = Server(self.url, model), 0
+        # Whether the server's template opens the thinking, so that a reply shows only its end.
+        self._thinks_unmarked: bool | None = None
         self._departures: set[str] = set()
+
+    def _begin(self, work: object) -> None:
+        """Until `_finish`, all calls are one piece of work, which is resumed whole."""
+        if self._resumes:
+            self._journal = Journal([work, self.url, self.model])
+
+    def _finish(self) -> None:
+        if self._resumes and self._journal:
+            self._journal.close()
+            self._journal = None
 
     @property
     def notes(self) -> list[str]:
@@ -120,21 +127,41 @@ class ChatEndpoint:
         )
 
     def fits(self, conversations: Iterable[str | Messages], max_new_tokens: int = 32) -> NDArray[np.bool_]:
-        """All true, since a server does not say what its limit is."""
-        return np.ones(len(as_conversations(conversations)), dtype=bool)
+        """Whether the server's context has room for each conversation and a reply.
+
+        Only the server can count tokens, so it is tried on the longest, until one fits with room to spare.
+        """
+        asked = as_conversations(conversations)
+        sizes = [len(str(messages).encode(errors="replace")) for messages in asked]
+        fitting, full = np.ones(len(asked), dtype=bool), math.inf
+        with client_for(self.url, self._retries, self._timeout) as client:
+            context = self._server.context(client)
+            for index in np.argsort(sizes)[::-1]:
+                # No token is less than a byte.
+                if sizes[index] + max_new_tokens <= (context or _SMALLEST_CONTEXT):
+                    break
+                filled = self._filled(client, asked[index], max_new_tokens, context)
+                fitting[index] = filled <= 1
+                full = min(full, sizes[index] / filled) if filled else full
+                if sizes[index] < _SAFE_SHARE * full:
+                    break
+        return fitting
+
+    def _filled(self, client: Any, messages: Conversation, new_tokens: int, context: int | None) -> float:
+        """The share of the context that it takes with a reply: just over 1 if refused, and 0 if unknown."""
+        try:
+            reply = self._server.ask(client, {"model": self.model, "messages": messages}, new_tokens)
+        except TooLong:
+            return math.nextafter(1, 2)
+        return (reply.prompt_tokens + new_tokens) / context if context else 0.0
 
     def remembering(self, keep_bytes: int = 0) -> AbstractContextManager[None]:
         """Does nothing. It is here so that either kind of model will do."""
         return nullcontext()
 
     def _replies(
-        self, asked: list[list[dict[str, str]]], lengths: list[int], temperature: float, seed: int
+        self, asked: list[Conversation], lengths: list[int], temperature: float, seed: int
     ) -> list[str]:
-        import openai
-
-        key = os.environ.get(_KEY_VARIABLE, "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise AgentModelsError(f"{_KEY_VARIABLE} holds a character that no key has. Set it again.")
         seen: Counter[str] = Counter()
         requests, names = {}, []
         for messages, length in zip(asked, lengths, strict=True):
@@ -142,133 +169,78 @@ class ChatEndpoint:
             repeat = seen[said := digest(messages)]
             seen[said] += temperature > 0
             request = {"model": self.model, "messages": messages, "temperature": float(temperature)}
-            request |= {"seed": int(digest(seed, repeat)[:7], 16)} if temperature else {}
-            names.append(digest("reply 1", self.url, request, length))
+            request |= {"seed": int(digest(seed, repeat)[:7], 16), **_FROM_ALL_TOKENS} if temperature else {}
+            names.append(digest("reply 2", self.url, request, length))
             requests[names[-1]] = (request, length)
-        client = openai.OpenAI(
-            base_url=self.url, api_key=key or "none", max_retries=self._retries, timeout=self._timeout
-        )
-        pool, replies = ThreadPoolExecutor(self._workers), {}
-        try:
-            with progress("Asking", len(requests), "replies") as bar:
-                answered = pool.map(lambda name: self._answer(client, key, name, *requests[name]), requests)
+        own = Journal(names) if self._resumes and not self._journal else None
+        journal, pool, replies = own or self._journal, ThreadPoolExecutor(self._workers), {}
+        with (
+            client_for(self.url, self._retries, self._timeout) as client,
+            progress("Asking", len(requests), "replies") as bar,
+        ):
+            try:
+                answered = pool.map(
+                    lambda name: self._answer(client, journal, name, *requests[name]), requests
+                )
                 for name, text in zip(requests, answered, strict=True):
                     replies[name] = text
                     bar.update()
-        finally:
-            pool.shutdown(cancel_futures=True)
-            client.close()
+            finally:
+                pool.shutdown(cancel_futures=True)
+        if own:
+            own.close()
         return [replies[name] for name in names]
 
-    def _answer(self, client: Any, key: str, name: str, request: dict[str, Any], length: int) -> str:
-        if self._cache and (entry := fetch(name)) is not None:
-            texts = {part: bytes(values.tolist()).decode() for part, values in entry.items()}
-            text, notes = after_thinking(texts["text"]), texts.get("notes", "").splitlines()
-        else:
-            text, notes = self._obtain(client, key, request, length)
-            if self._cache and text:
-                texts = {"text": text, "notes": "\n".join(notes)}
-                entry = {part: torch.tensor(list(t.encode()), dtype=torch.uint8) for part, t in texts.items()}
-                store(name, entry, "endpoint replies")
+    def _answer(
+        self, client: Any, journal: Journal | None, name: str, request: dict[str, Any], length: int
+    ) -> str:
+        text, notes = (kept := journal and journal.recall(name)) or self._obtain(client, request, length)
+        if journal and text and not kept:
+            journal.keep(name, text, notes)
         self._departures.update(notes)
         return text
 
-    def _obtain(self, client: Any, key: str, request: dict[str, Any], length: int) -> tuple[str, list[str]]:
+    def _obtain(self, client: Any, request: dict[str, Any], length: int) -> tuple[str, list[str]]:
         """The reply, and the notes on it."""
-        tries, room = self._retries + 1, self._room
-        while tries:
-            reply, left_out = self._request(client, key, request, length + room)
-            text = after_thinking(reply.text)
-            # The first sign of thinking may be an answer that it has cut short.
-            if reply.ran_out and (not text.strip() or (not room and (reply.thought or text != reply.text))):
-                if room == _ROOM_TO_THINK[-1]:
-                    raise AgentModelsError(
-                        f"{self.model} at {self.url} spent {length + room:,} tokens and gave no answer. "
-                        "Turn its reasoning down on the server, or choose another model."
-                    )
-                room = next(more for more in _ROOM_TO_THINK if more > room)
-            elif text.strip():
+        for _ in range(self._retries + 1):
+            reply, room = self._with_room(client, request, length)
+            if (text := after_thinking(reply.text)).strip():
                 self._room = max(self._room, room)
-                notes = [f"refused the {part}, so it was asked without" for part in sorted(left_out)]
-                notes += ["was given more tokens, to think"] * bool(room)
-                return _hiding(key, text).encode(errors="replace").decode(), notes
-            else:
-                tries -= 1
+                notes = [f"refused the {part}, so it was asked without" for part in sorted(reply.left_out)]
+                return text, notes + ["was given more tokens, to think"] * bool(room)
         return "", []
 
-    def _request(
-        self, client: Any, key: str, request: dict[str, Any], length: int
-    ) -> tuple["_Reply", frozenset[str]]:
-        """The reply, and the parts of the request that the server would not have."""
-        import openai
-
-        try:
-            return self._negotiate(client, request, length)
-        except openai.APIStatusError as error:
-            said = _hiding(key, str(error))[:300]
-            cause = f"answered HTTP {error.status_code} ({said}). {_advice(error.status_code)}"
-            if length > _ROOM_TO_THINK[1] and error.status_code == 400:
-                cause += f" It was asked for {length:,} tokens, which a model that reasons may need."
-        except openai.APIConnectionError:
-            cause = (
-                f"gave no answer in {self._retries + 1} tries. Check the address, and that the server is up."
-            )
-        except (openai.APIError, AttributeError, TypeError, ValueError):
-            cause = "did not answer as a chat endpoint does. Its address usually ends in /v1."
-        # Raised outside the handler, so that the server's words, which may quote the key, are not chained.
-        raise AgentModelsError(f"{self.url} {cause}")
-
-    def _negotiate(
-        self, client: Any, request: dict[str, Any], length: int
-    ) -> tuple["_Reply", frozenset[str]]:
-        """After a refusal, leave out as little as the server will accept, beginning with what it named."""
-        import openai
-
-        optional = {"temperature", "seed"} & request.keys()
-        optional |= {"system role"} if has_system_turn(request["messages"]) else set()
-        known = self._refused & optional
-        untried = [
-            known.union(parts)
-            for count in range(len(optional) + 1)
-            for parts in itertools.combinations(sorted(optional - known), count)
-        ]
-        while True:
-            field, left_out = self._length_field, untried[0]
-            sent = {name: value for name, value in request.items() if name not in left_out} | {field: length}
-            if "system role" in left_out:
-                sent["messages"] = without_system_turn(request["messages"])
+    def _with_room(self, client: Any, request: dict[str, Any], length: int) -> tuple[Reply, int]:
+        """A reply that is past any thinking, and the tokens that were added for that."""
+        cut: Reply | None = None
+        for room in [each for each in _ROOM_TO_THINK if each >= self._room]:
             try:
-                reply = _Reply.read(client.chat.completions.create(**sent))
-            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                said = str(error).lower()
-                if field == "max_tokens" and "max_completion_tokens" in said:
-                    self._length_field = "max_completion_tokens"
-                    continue
-                if not (untried := untried[1:]):
-                    raise
-                untried.sort(key=lambda parts: (len(parts), -sum(p.split()[0] in said for p in parts)))
-                continue
-            self._refused |= left_out
-            return reply, left_out
-
-
-class _Reply(NamedTuple):
-    text: str
-    ran_out: bool
-    thought: bool
-
-    @classmethod
-    def read(cls, completion: Any) -> "_Reply":
-        if not completion.choices:
-            return cls("", False, False)
-        message, details = (
-            completion.choices[0].message,
-            getattr(completion.usage, "completion_tokens_details", None),
+                reply, has_all = self._server.ask(client, request, length + room), False
+            except TooLong:
+                reply, has_all = self._server.ask(client, request, None), True
+            text = after_thinking(reply.text)
+            thought = reply.thought or text != reply.text
+            if only_ends_thinking(reply.text):
+                self._thinks_unmarked = True
+            elif self._thinks_unmarked is None and (thought or (text.strip() and not reply.ran_out)):
+                self._thinks_unmarked = False
+            # The first sign of thinking may be an answer that it has cut short.
+            past_thinking = (room or has_all) if thought else self._thinks_unmarked is False
+            if not reply.ran_out or (text.strip() and past_thinking):
+                return (cut, 0) if cut and not thought else (reply, room)
+            # Only a longer reply can show whether this one is an answer or the start of a thought.
+            cut = cut or (reply if text.strip() and not thought else None)
+            if has_all:
+                break
+        if cut and not self._thinks_unmarked:
+            self._thinks_unmarked = False
+            self._departures.add("never ended one reply, so it was taken for a model that does not think")
+            return cut, 0
+        spent = "all of its context" if has_all else f"{length + room:,} tokens"
+        raise AgentModelsError(
+            f"{self.model} at {self.url} spent {spent} and gave no answer. Turn its reasoning down on the "
+            "server, or choose another model."
         )
-        # OpenAI counts the thinking. vLLM, llama.cpp and Ollama return it, under one of two names.
-        signs = [getattr(message, name, None) for name in ("reasoning", "reasoning_content")]
-        thought = any([*signs, getattr(details, "reasoning_tokens", None)])
-        return cls((message.content or "") + "", completion.choices[0].finish_reason == "length", thought)
 
 
 def _after(opening: str, text: str) -> str:
@@ -279,15 +251,3 @@ def _after(opening: str, text: str) -> str:
     ]
     found = re.search(r"\s*".join(marks), text, re.IGNORECASE)
     return text[found.end() :] if found else ""
-
-
-def _hiding(key: str, text: str) -> str:
-    return text.replace(key, "[key]") if len(key) >= _SHORTEST_SECRET else text
-
-
-def _advice(status: int) -> str:
-    if status in (401, 403):
-        return f"Set {_KEY_VARIABLE} to a key that it accepts."
-    if status == 429 or status >= 500:
-        return "Try again later: the replies so far are cached."
-    return "Check the model's name, and that the address ends as the server expects, usually in /v1."

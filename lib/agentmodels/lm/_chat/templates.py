@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from agentmodels._errors import AgentModelsError, require_list
+from agentmodels.lm._chat.answers import after_thinking
 
 Messages = Sequence[Mapping[str, str]]
 Conversation = list[dict[str, str]]
@@ -23,7 +24,8 @@ _FIXED_CLOCK = (
     + "".join(f" | replace('{directive}', '{text}')" for directive, text in _TOLD.items())
     + " }}{% endmacro %}"
 )
-_QUESTION, _ANSWER = "questionmark7", "answermark7"
+_QUESTION, _ANSWER, _TEXT = "questionmark7", "answermark7", "textmark7n"
+_MARK = re.compile(rf"{_TEXT}(\d+)x")
 _OPENS_THINKING = re.compile(r"<((?:\w+[|:])?think(?:ing)?)>(\s*)$")
 _CLOSES_THINKING = re.compile(r"(</[^<>]*think[^<>]*>|<channel\|>)\s*$")
 
@@ -101,13 +103,32 @@ def _render(tokenizer: Any, messages: Conversation, thinking: bool, asking: bool
 
 
 def _prompt(tokenizer: Any, messages: Conversation, thinking: bool) -> str:
+    """The template is given marks, and the texts take their places afterwards, so it can act on none."""
+    texts, marks = list(map(_said, messages)), [f"{_TEXT}{place}x" for place in range(len(messages))]
+    marked = [
+        {**each, "content": mark.join(each["content"].rsplit(text, 1))} if text else each
+        for each, text, mark in zip(messages, texts, marks, strict=True)
+    ]
     try:
-        return _render(tokenizer, messages, thinking)
+        prompt = _render(tokenizer, marked, thinking)
+        shown = set(map(int, _MARK.findall(prompt)))
+        if not (lost := [place for place, text in enumerate(texts) if text and place not in shown]):
+            return _MARK.sub(lambda found: texts[int(found[1])], prompt)
+        role = messages[lost[0]]["role"]
+        cause = f"it would leave out message {lost[0]}, whose role is {role!r}. Put its text in a user's."
     except (TemplateError, TypeError) as error:
-        if not has_system_turn(messages):
-            raise AgentModelsError(f"The model's chat template refuses these messages: {error}") from error
-        # Gemma and early Mistral templates have no system role.
+        lost, cause = [0], str(error)
+    # Gemma and early Mistral templates have no system role.
+    if lost[0] == 0 and has_system_turn(messages):
         return _prompt(tokenizer, without_system_turn(messages), thinking)
+    raise AgentModelsError(f"The model's chat template refuses these messages: {cause}")
+
+
+def _said(message: Mapping[str, Any]) -> str:
+    """Less the spaces around it and an assistant's thinking, which a template may rightly drop."""
+    if not isinstance(content := message["content"], str):
+        return ""
+    return (after_thinking(content) if message["role"] == "assistant" else content).strip()
 
 
 def _way_to_the_answer(tokenizer: Any) -> tuple[str, str]:

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 import transformers
 
-from agentmodels._cache import has_foreign_hooks
 from agentmodels._errors import AgentModelsError
+from agentmodels._model_state import has_foreign_hooks
 from agentmodels.lm._engine.sparse_mask import sparse
 
 # Each of these has a test that the tree equals one prompt at a time. GPT-Neo is absent because its local
@@ -28,11 +28,12 @@ TREE_FAMILIES = frozenset(
         "phi3",
         "qwen2",
         "qwen3",
+        "smollm3",
     }
 )
 EXACT_ATTENTION = "sdpa_in_float64"
 _ONE_WINDOW_FAMILIES = frozenset({"mistral", "phi3"})
-_WINDOW_BY_LAYER_FAMILIES = frozenset({"gemma2", "gemma3_text", "qwen2", "qwen3"})
+_WINDOW_BY_LAYER_FAMILIES = frozenset({"gemma2", "gemma3_text", "qwen2", "qwen3", "smollm3"})
 
 
 def auto_class(config: Any) -> Any:
@@ -124,6 +125,12 @@ def input_device(model: Any) -> torch.device:
     hook = getattr(model.get_input_embeddings(), "_hf_hook", None)
     device = getattr(hook, "execution_device", None) if model.device.type == "meta" else model.device
     return torch.device("cpu" if device is None else device)
+
+
+def rounds_coarsely(model: Any) -> bool:
+    """Whether its activations are held, or multiplied, in fewer than 32 bits."""
+    codes = any(buffer.dtype in (torch.int8, torch.uint8) for buffer in model.buffers())
+    return codes or model.dtype not in (torch.float32, torch.float64)
 
 
 def is_offloaded(model: Any) -> bool:

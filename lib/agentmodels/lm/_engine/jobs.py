@@ -42,6 +42,8 @@ class Worker:
     ) -> Iterator[tuple[list[int], Tensors]]:
         """Each job's members and result, until all `count` prompts are done."""
         identity = self.identity.current() if self.cache and count else None
+        if self.memory:
+            self.memory.renew(identity or self.identity.state())
         left, first_size = set(range(count)), self.pack_size
         with progress(label, count, unit) as bar:
             while left:

@@ -49,6 +49,12 @@ class Memory:
     def __init__(self, model: Any, pack_size: int, room: int) -> None:
         self._model, self._pack_size, self._room = model, pack_size, room
         self._entries: dict[tuple[int, ...], Past] = {}
+        self._kept_for: str | None = None
+
+    def renew(self, identity: str | None) -> None:
+        """Forget everything, unless the model is known to be as it was."""
+        if identity is None or identity != self._kept_for:
+            self._entries, self._kept_for = {}, identity
 
     def past(self, tokens: tuple[int, ...]) -> Past:
         """Computes only what no entry holds."""

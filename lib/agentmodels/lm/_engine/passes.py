@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from transformers import DynamicCache
 
-from agentmodels._cache import has_foreign_hooks
+from agentmodels._model_state import has_foreign_hooks
 from agentmodels.lm._engine.edits import Edit, Where
 from agentmodels.lm._engine.families import cache_keyword, input_device, tree_mask
 from agentmodels.lm._engine.packing import Prompt, Tree

@@ -7,15 +7,17 @@ from typing import Any
 
 import torch
 
-from agentmodels._cache import has_foreign_hooks
 from agentmodels._devices import is_out_of_memory
 from agentmodels._errors import AgentModelsError
-from agentmodels.lm._engine.families import stable_length, takes_tree
+from agentmodels._model_state import has_foreign_hooks
+from agentmodels.lm._engine.families import rounds_coarsely, stable_length, takes_tree
 from agentmodels.lm._engine.packing import Prompt, plain_packs, tree_packs
 from agentmodels.lm._engine.passes import Pass, PlacedEdits, PlainPass, TreePass
 
 # Generated tokens cost one key and value each and never enter a pass together, so more of them fit.
 _GENERATED_PER_PACKED_TOKEN = 4
+# A few of float32's last digits, and how many times their effect two ways of adding up may differ by.
+_JITTER, _JITTERS_ALLOWED = 1e-6, 8
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,11 @@ class Planner:
             token ^ 1 if token < 2 else token - 1 for token in start[-4:]
         )
         prompts = [Prompt(decoy[: len(start)], 0)] * (kind is TreePass) + [Prompt(start, 0)]
-        expected = PlainPass(self._model, [Prompt(tokens, 0)], ()).logits([len(tokens) - 2, len(tokens) - 1])
+
+        def plain() -> torch.Tensor:
+            return PlainPass(self._model, [Prompt(tokens, 0)], ()).logits([len(tokens) - 2, len(tokens) - 1])
+
+        expected = plain()
         try:
             run = kind(self._model, prompts, (), remember=True)
             first = run.logits([run.nodes[-1][-1]])
@@ -105,7 +111,7 @@ class Planner:
             if is_out_of_memory(error):
                 raise
             return False
-        return self._alike(expected, torch.cat([first, second]))
+        return self._alike(expected, torch.cat([first, second]), plain)
 
     def _require_causal(self) -> None:
         """A model that sees later tokens would give scores that look fine and mean nothing."""
@@ -115,15 +121,30 @@ class Planner:
         known = self._model.get_input_embeddings().weight.shape[0]
         prompts = [Prompt(tuple(token % known for token in (2, 3, 4, last)), 0) for last in (5, 6)]
         run = PlainPass(self._model, prompts, ())
-        if not self._alike(*run.logits([*run.nodes[0][:-1], *run.nodes[1][:-1]]).chunk(2)):
+        expected, actual = run.logits([*run.nodes[0][:-1], *run.nodes[1][:-1]]).chunk(2)
+        if not self._alike(expected, actual, lambda: run.logits(run.nodes[0][:-1])):
             raise AgentModelsError(
                 "This model looks at later tokens, so it is not a causal language model. Choose one that is."
             )
         self._known_causal = True
 
-    def _alike(self, expected: torch.Tensor, actual: torch.Tensor) -> bool:
-        expected, actual = expected.log_softmax(-1), actual.log_softmax(-1)
-        rounded = any(buffer.dtype == torch.int8 for buffer in self._model.buffers())
-        tolerance = 2e-4 if self._model.dtype in (torch.float32, torch.float64) and not rounded else 0.3
+    def _alike(self, expected: torch.Tensor, actual: torch.Tensor, again: Callable[[], torch.Tensor]) -> bool:
+        """`again` computes `expected` afresh."""
+
+        def gap(other: torch.Tensor) -> float:
+            return float((expected.log_softmax(-1) - other.log_softmax(-1)).abs().max())
+
+        tolerance = 0.3 if rounds_coarsely(self._model) else 2e-4
         # Written so that NaN passes: broken weights are reported as such by the caller.
-        return not bool((expected - actual).abs().max() > tolerance * expected.std().clamp(min=1))
+        if not gap(actual) > tolerance * float(expected.log_softmax(-1).std().clamp(min=1)):
+            return True
+        if rounds_coarsely(self._model):
+            return False
+        # Some models, such as Pythia, magnify rounding fifty times more than others do.
+        with self._model.get_input_embeddings().register_forward_hook(_jittered):
+            return gap(actual) <= _JITTERS_ALLOWED * gap(again())
+
+
+def _jittered(_module: object, _inputs: object, output: torch.Tensor) -> torch.Tensor:
+    noise = torch.randn(output.shape, generator=torch.Generator().manual_seed(0))
+    return output * (1 + _JITTER * noise.to(output))

@@ -51,8 +51,8 @@ class Tails:
 
     def _score_tails(self, settings: list[PlacedEdits]) -> torch.Tensor:
         engine = self._engine
-        # No identity means hooks or adapters, which could change between two calls without our seeing it.
-        identity = engine.worker.identity.current()
+        # With no identity, the model could change between two calls without our seeing it.
+        identity = engine.worker.identity.state()
         if identity is None or identity != self._kept_for:
             self._kept, self._kept_for = {}, identity
         request = digest([[astuple(edit) for _, edit in edits] for edits in settings])

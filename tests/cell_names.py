@@ -5,7 +5,6 @@ import symtable
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-_DECIDES_NO_NUMBER = True
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign)
 
 
