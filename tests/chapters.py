@@ -184,7 +184,7 @@ TINY = {
 # The least that each chapter runs on, for a device that is slow or a model that is large.
 LEAST = {
     "encyclopedia": {"seeds": 1, "steps": 2, "documents": 200, "probe_documents": 60, "test_documents": 60},
-    "sentiment_neuron": {"train_sentences": 16, "test_sentences": 8, "reviews": 4, "review_characters": 60},
+    "sentiment_neuron": {"train_sentences": 16, "test_sentences": 8},
     "entity_states": {"small_seeds": 1, "train_episodes": 40, "splices": 4, "train_games": 20},
     "belief_probing": {"stories": 8},
     "belief_steering": {"stories": 5, "small_held_out": 5},

@@ -29,7 +29,8 @@ def test_files_that_find_no_room_together_all_stay_as_they_were(tmp_path):
     assert contents(tmp_path) == ["old", "old"]
 
 
-def test_a_move_that_was_cut_short_is_finished_before_the_next(tmp_path, monkeypatch):
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_move_that_was_cut_short_is_finished_before_the_next(tmp_path, monkeypatch, edited):
     write_both(tmp_path, "old")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
 
@@ -39,5 +40,8 @@ def test_a_move_that_was_cut_short_is_finished_before_the_next(tmp_path, monkeyp
 
         patch.setattr(shutil, "move", move_once)
         write_both(tmp_path, "new")
+    if edited:
+        (tmp_path / "b" / "two").write_text("hers")
+        os.utime(tmp_path / "b" / "two", (4e9, 4e9))
     with together(tmp_path, "job"):
-        assert contents(tmp_path) == ["new", "new"]
+        assert contents(tmp_path) == ["new", "hers" if edited else "new"]

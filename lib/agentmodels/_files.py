@@ -108,6 +108,12 @@ def together(root: Path, job: str) -> Iterator[Path]:
     """
     staged, decided = staging(root, job), root / f".{job}.finished"
     with needing_room(root):
+        for path in _files_in(decided):
+            # Whatever someone has put in its place since is kept.
+            if (
+                place := root / path.relative_to(decided)
+            ).exists() and place.stat().st_mtime > path.stat().st_mtime:
+                path.unlink()
         _move_in(decided, root)
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir(parents=True)

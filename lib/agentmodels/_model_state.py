@@ -37,7 +37,7 @@ def state_of(model: torch.nn.Module) -> object | None:
                 _described(type(module), seen),
                 _described(module._parameters | module._buffers | _attributes(module), seen),
             ]
-            for name, module in model.named_modules()
+            for name, module in model.named_modules(remove_duplicate=False)
         ]
     except _Opaque:
         return None
@@ -49,8 +49,10 @@ def _attributes(value: object) -> dict[str, Any]:
 
 def _described(value: Any, seen: dict[int, int]) -> object:
     match value:
-        case None | int() | float() | str() | np.ndarray() | np.generic():
+        case None | int() | float() | str():
             return value
+        case np.ndarray() | np.generic():
+            return np.asarray(value) if value.dtype.kind in "biuf" else _described(value.tolist(), seen)
         case torch.dtype() | torch.device() | Enum() | PurePath() | re.Pattern() | range() | slice():
             return repr(value)
         case torch.nn.Module() | weakref.ref():

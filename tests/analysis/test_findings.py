@@ -235,3 +235,13 @@ def test_series_in_another_order_are_not_paired_by_place(index):
 def test_rows_with_no_group_are_not_split_as_one():
     with pytest.raises(am.AgentModelsError, match="groups are missing"):
         split_groups([1, 2, np.nan], np.random.default_rng(0), train=1, test=1)
+
+
+def test_float32s_rounding_is_no_difference():
+    assert verdict(np.float32([0.3] * 9), 0.3, unit="nats") == "inconclusive"
+
+
+def test_probes_do_not_pair_a_table_with_labels_in_another_order():
+    x = pd.DataFrame({"a": [0.0, 1, 2, 3]})
+    with pytest.raises(am.AgentModelsError, match="may not match"):
+        am.fit_probes(x, (x.a > 1)[::-1])

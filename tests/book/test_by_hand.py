@@ -95,6 +95,18 @@ def test_an_edited_cell_is_saved_only_with_all_the_others(toy):
     assert saved()["findings"][0]["n"] == 20
 
 
+def test_a_new_cell_may_run_others_and_must_run_from_then_on(toy):
+    front, saved = toy
+    new = "%%capture\ndrawn = [0] * 20"
+    front.run_all([*TOY[:3], new, *TOY[3:]])
+    assert saved()["findings"][0]["n"] == 20
+    front.run_all(TOY[:-1])
+    assert refusal(front)
+    if front.client_kind != "no ids":
+        front.run_all([*TOY[:2], new, *TOY[2:]])
+        assert saved()["findings"][0]["n"] == 10
+
+
 def test_what_an_interrupted_cell_left_is_not_saved(toy):
     front, _ = toy
     slow = "import time\ndrawn = [0] * 9\nprint('now', flush=True) or time.sleep(600)"

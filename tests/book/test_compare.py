@@ -9,6 +9,7 @@ import pytest
 from toybook import cli
 
 import agentmodels as am
+from agentmodels.analysis._intervals import p_value
 from agentmodels.book import _compare, start_chapter
 
 pytestmark = pytest.mark.usefixtures("book")
@@ -148,9 +149,10 @@ def test_a_pipe_that_takes_only_ascii_does_not_fail_the_gate(monkeypatch):
     assert cli("compare", "old", "new", "--fail-on", "shift") == 0
 
 
-def change_of(id, old, new, unit, paired):
+def change_of(id, old, new, unit, paired, groups=None):
     found = [
-        am.finding(id, "", each, kind="descriptive", controls={"c": 0}, unit=unit) for each in (old, new)
+        am.finding(id, "", each, kind="descriptive", controls={"c": 0}, unit=unit, groups=groups)
+        for each in (old, new)
     ]
     return _compare._change(id, *found, *(each._items.set_index("key") if paired else None for each in found))
 
@@ -174,8 +176,22 @@ def test_the_gate_on_many_findings_rarely_fails_by_chance_and_still_finds_a_shif
     gates = [null[start : start + 20] for start in range(0, len(null), 20)]
     assert sum(change.shift.low > 0 or change.shift.high < 0 for change in null) > 5
     assert sum(map(bool, map(moved, gates))) <= 2
-    planted = change_of("planted", rng.normal(size=24), rng.normal(2, 1, 24), "nats", paired)
+    planted = change_of("planted", rng.normal(size=24), rng.normal(3, 1, 24), "nats", paired)
     assert planted.shift in moved([*null, planted])
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_unequal_groups_do_not_make_the_gate_fail_by_chance(paired):
+    rng, groups = np.random.default_rng(0), np.repeat(range(12), [40, 25, 15, 10, 6, 4, 3, 2, 2, 1, 1, 1])
+    null = [change_of("id", *rng.normal(size=(2, 12))[:, groups], "nats", paired, groups) for _ in range(500)]
+    assert sum(p_value(change.shift, change.freedom) < 0.002 for change in null) <= 2
+
+
+def test_a_shift_that_every_item_shows_alike_has_moved(compared):
+    save("old", [0.9] * 20), save("new", [0.9] * 20)
+    assert compared()[0] == [0, 0]
+    save("new", [0.2] * 20)
+    assert "MOVED" in compared()[1]
 
 
 def test_a_count_that_differs_has_not_moved(compared):

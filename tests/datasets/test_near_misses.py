@@ -24,7 +24,11 @@ WRITERS = {
     [
         ("speakers", SPEAKERS, "positive_lines", "positive_line"),
         ("speakers", SPEAKERS, "NegativeLine", "negative_line"),
+        ("speakers", SPEAKERS, "pos_line", "positive_line"),
+        ("speakers", SPEAKERS, "line_negative", "negative_line"),
         ("stories", STORIES, "pair_id", "pair"),
+        ("stories", STORIES, "piar", "pair"),
+        ("reviews", REVIEWS, "data_split", "split"),
         ("stories", STORIES, "conditon", "condition"),
         ("questions", STORIES, "Categories", "category"),
         ("reviews", REVIEWS, "splits", "split"),
@@ -36,7 +40,9 @@ def test_a_near_miss_is_named_and_any_other_column_is_passed_over(
     tmp_path, reader, columns, given, meant, kind
 ):
     read, path = getattr(am.datasets, reader), tmp_path / f"mine.{kind}"
-    frame = pd.DataFrame(columns).assign(id=1, notes="x", source="y", position=2, positive_score=3)
+    frame = pd.DataFrame(columns).assign(
+        id=1, notes="x", source="y", position=2, positive_label=3, subcategory="z"
+    )
     WRITERS[kind](frame, path)
     read(path)
     WRITERS[kind](frame.assign(**{given: "x"}), path)

@@ -217,6 +217,14 @@ def test_kept_keys_and_values_do_not_outlast_a_change(tmp_path, loaded):
             lm.model.model.layers[0].self_attn.scaling *= 3
 
 
+def test_which_layers_are_shared_is_part_of_the_key():
+    lm = am.LanguageModel(tiny.network(num_hidden_layers=3), tiny.tokenizer(), cache=True)
+    layers, lm.model.labels = lm.model.model.layers, np.array(["a", "b"])
+    for repeated in (0, 1):
+        layers[2].mlp = layers[repeated].mlp
+        tiny.assert_close(lm.score(["a cat"], ["!"]), [tiny.plain_score(lm, "a cat", "!")])
+
+
 def test_results_under_autocast_are_kept_apart():
     lm = tiny.model(cache=True)
     exact = lm.score(TEXTS, ENDINGS)

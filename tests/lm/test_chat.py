@@ -190,3 +190,14 @@ def test_a_template_cannot_act_on_a_messages_text(role, text):
 def test_a_template_may_drop_earlier_thinking():
     lm = chatty("{% for m in messages %}[{{ m.content.split('</think>')[-1] }}]{% endfor %}")
     assert lm.chat(talk(user="a", assistant="<think>b</think>b", user_="c"), thinking=True) == "[a][b][c]"
+
+
+def test_a_message_in_parts_is_not_dropped_and_a_tools_result_is_still_escaped():
+    lm = chatty(
+        "{% for m in messages %}{% if m.role == 'tool' %}{{ m.content | tojson }}"
+        "{% elif m.role == 'user' %}{{ m.content[0].text }}{% endif %}{% endfor %}"
+    )
+    parts = [{"type": "text", "text": "Hi"}]
+    assert lm.chat(talk(user=parts, tool='"a"'), thinking=True) == r'Hi"\"a\""'
+    with pytest.raises(am.AgentModelsError, match="leave out message 0"):
+        lm.chat(talk(system=parts, user=parts))

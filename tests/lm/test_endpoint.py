@@ -289,8 +289,8 @@ def test_content_may_come_in_parts(mock):
         ("http://api.openai.com/v1", {}, "none"),
         ("https://api.openai.com.invalid/v1", {}, "none"),
         ("https://localhost.invalid/v1", {}, "none"),
-        ("https://my-llm.invalid/v1", {"AGENTMODELS_KEY_MY_LLM_INVALID": "its own"}, "its own"),
-        ("https://other.invalid/v1", {"AGENTMODELS_KEY_MY_LLM_INVALID": "its own"}, "none"),
+        ("https://my-llm.invalid/v1", {"AGENTMODELS_KEY_MY__LLM_INVALID": "its own"}, "its own"),
+        ("https://my.llm.invalid/v1", {"AGENTMODELS_KEY_MY__LLM_INVALID": "its own"}, "none"),
     ],
 )
 def test_a_key_goes_only_where_it_belongs(monkeypatch, url, variables, sent):

@@ -88,6 +88,7 @@ LIMITED = {
         "exceeds the available context size" if tokens > CONTEXT else (["B"], tokens)
     ),
     "cuts": lambda tokens, _: (["B"], min(tokens, CONTEXT)),
+    "cuts at an odd length": lambda tokens, _: (["B"], min(tokens, 2001)),
     "cuts to half": lambda tokens, _: (["B"], tokens if tokens <= CONTEXT else CONTEXT // 2 + 2),
 }
 
@@ -107,4 +108,29 @@ def test_a_prompt_past_the_context_does_not_fit_and_gets_no_answer(kind, card):
 def test_fitting_leaves_room_for_the_reply_and_asks_little():
     with server(LIMITED["refuses the prompt"], max_model_len=CONTEXT) as (chat, limits):
         assert chat.fits(["word " * 1020, *["word " * 500] * 50]).tolist() == [False] + [True] * 50
-        assert len(limits) <= 4
+        assert len(limits) <= 5
+
+
+def test_a_server_that_drops_the_oldest_turns_is_noticed():
+    def answer(_, __, body):
+        lengths = [2 * len(each["content"].split()) for each in json.loads(body)["messages"]] if body else []
+        while sum(lengths) > CONTEXT:
+            lengths.pop(0)
+        return 200, completion("B")[1] | {"usage": {"prompt_tokens": sum(lengths)}}
+
+    talk = [{"role": ("user", "assistant")[turn % 2], "content": "word " * 67} for turn in range(31)]
+    with serving(answer) as address:
+        assert am.ChatEndpoint(address, "m").fits([talk, talk[:9]]).tolist() == [False, True]
+
+
+def test_a_short_prompt_of_many_tokens_does_not_fit():
+    def answer(_, __, body):
+        return (400, {"error": "context length"}) if body.count(b"7") > CONTEXT else completion("B")
+
+    with serving(answer) as address:
+        assert am.ChatEndpoint(address, "m").fits(["word " * 1000, "7" * 3000]).tolist() == [True, False]
+
+
+def test_an_easy_answer_does_not_show_that_a_model_never_thinks():
+    with server(lambda tokens, _: (thinks(30) if tokens > 2 else ["B"], tokens)) as (chat, _):
+        assert chat.choose(["easy", "very hard"], ["A", "B"]).tolist() == [[0, 1]] * 2

@@ -1,5 +1,6 @@
 """What every kind of table is reduced to: numbered rows of text."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
@@ -49,13 +50,30 @@ def column_name(cell: str) -> str:
 def near_miss(names: Iterable[str], known: Collection[str]) -> str:
     """A complaint about a name that looks meant for a known one which is absent, or else nothing."""
     given = {column_name(name): name for name in names}
-    absent = {name.replace("_", ""): name for name in known if name not in given}
-    for name in (name for name in given if name not in known):
-        # Plurals, and names such as "pair_id" and "from_latitude".
-        stem = re.sub(r"(?<=.)_(id|name|type)$|(?<=lat)itude$|(?<=lon)gitude$", "", re.sub("ies$", "y", name))
-        for close in get_close_matches(re.sub(r"[\W_]", "", stem), absent, n=1, cutoff=0.8):
+    absent = [name for name in known if name not in given]
+    for name, meant in itertools.product((name for name in given if name not in known), absent):
+        if _looks_like(name, meant):
             return (
-                f"{given[name]!r:.60} is not read, and looks meant for {absent[close]!r}. Rename it to that, "
-                "or to something unlike it."
+                f"{given[name]!r:.60} is not read, and looks meant for {meant!r}. Rename it to that, or to "
+                "something unlike it."
             )
     return ""
+
+
+def _looks_like(name: str, meant: str) -> bool:
+    """A slip or a plural, its words shortened or in another order, or its one word among others."""
+    words, wanted = re.findall(r"[^\W_]+", re.sub("ies$", "y", name)), meant.split("_")
+    joined, whole = "".join(words), "".join(wanted)
+    if sorted(joined) == sorted(whole) or get_close_matches(joined, [whole], cutoff=0.85):
+        return True
+    if len(wanted) == 1:
+        return len(meant) > 3 and meant in words
+
+    def is_among(word: str) -> bool:
+        return any(
+            word == each
+            or (min(len(word), len(each)) > 2 and (word.startswith(each) or each.startswith(word)))
+            for each in words
+        )
+
+    return len(words) == len(wanted) and all(map(is_among, wanted))

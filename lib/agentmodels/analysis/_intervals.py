@@ -181,7 +181,7 @@ def _of_one_series(values: Array, groups: _Groups, unit: str | None) -> Estimate
 def _settled(found: Estimate, values: Array) -> Estimate:
     """Groups that all agree show nothing of how far others might not, so they give no interval."""
     # Outcomes with no spread must not beat their control by a rounding error.
-    noise = 1e-12 * abs(values).max()
+    noise = float(np.finfo(np.float32).eps) * abs(values).max()
     value, low, high = (0.0 if abs(number) < noise else number for number in found[:3])
     if not high - low > noise + 1e-6 * abs(value):
         low = high = math.nan
@@ -218,8 +218,13 @@ def paired_difference(
     return _settled(found, values)
 
 
-def p_value(found: Estimate) -> float:
+def degrees_of_freedom(groups: ArrayLike) -> float:
+    """Those of an interval on these groups."""
+    return max(_Groups(groups, len(np.asarray(groups))).worth - 1, 1)
+
+
+def p_value(found: Estimate, freedom: float) -> float:
     """Two-sided, for a mean of zero, from how far the interval reaches on that side."""
-    reach, freedom = found.value - found.low if found.value > 0 else found.high - found.value, found.n - 1
+    reach = found.value - found.low if found.value > 0 else found.high - found.value
     t = special.stdtrit(freedom, 0.975) * abs(found.value) / reach if reach > 0 else math.inf
     return float(2 * special.stdtr(freedom, -t)) if found.value else 1.0

@@ -12,7 +12,9 @@ from agentmodels._errors import AgentModelsError
 
 def require_same_order(series: Mapping[str, object]) -> None:
     """Pairing is by place, so pandas' labels must not say otherwise. `series` are by their names."""
-    indexes = [(name, each.index) for name, each in series.items() if isinstance(each, pd.Series)]
+    indexes = [
+        (name, each.index) for name, each in series.items() if isinstance(each, pd.Series | pd.DataFrame)
+    ]
     for number, (name, index) in enumerate(indexes):
         for earlier, other in indexes[:number]:
             if len(index) == len(other) and not index.equals(other) and _contradict(index, other):

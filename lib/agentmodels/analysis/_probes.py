@@ -18,6 +18,7 @@ from agentmodels._errors import AgentModelsError
 from agentmodels._progress import progress
 from agentmodels._stored_arrays import save_arrays, stored_arrays
 from agentmodels.analysis._newton import solve
+from agentmodels.analysis._pairing import require_same_order
 
 _NUMBERS_PER_CHUNK = 2**21
 _NUMBERS_WORTH_HURRYING = 2**20
@@ -100,6 +101,7 @@ def fit_probes(
     The objective is that of scikit-learn's `LogisticRegression(C=C)`, binary or multinomial. A large job
     stops once its probes' answers have settled, and `tight` goes on to the exact optimum.
     """
+    require_same_order({"x": x, "labels": labels})
     x = as_array(x)
     labels = _as_labels(labels, x)
     if not 0 < C < math.inf:
@@ -151,6 +153,8 @@ def select_probe(
     Features are standardised on the training rows, so that a control with small activations is not
     penalised for its scale. The result takes raw features.
     """
+    require_same_order({"x": x, "labels": labels})
+    require_same_order({"validation_x": validation_x, "validation_labels": validation_labels})
     x, validation_x = as_array(x), as_array(validation_x)
     if x.ndim != 2 or validation_x.shape[1:] != x.shape[1:]:
         raise AgentModelsError(

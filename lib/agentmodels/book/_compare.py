@@ -11,7 +11,7 @@ import pandas as pd
 from agentmodels._errors import AgentModelsError, unknown
 from agentmodels.analysis._estimates import Estimate, difference
 from agentmodels.analysis._findings import FEWEST_GROUPS, Finding
-from agentmodels.analysis._intervals import p_value, paired_difference
+from agentmodels.analysis._intervals import degrees_of_freedom, p_value, paired_difference
 from agentmodels.analysis._items import load_items
 from agentmodels.analysis._wording import amount, gap
 from agentmodels.book._chapter.report import Provenance, Report, items_beside
@@ -32,6 +32,7 @@ class Change:
     note: str = ""
     differs: bool = False
     """Whether any of its outcomes does, by more than rounding."""
+    freedom: float = 1.0
     moved: bool = False
     """By more than chance, given how many findings were compared."""
 
@@ -42,8 +43,9 @@ class Change:
             return self.note
         if self.shift.n < FEWEST_GROUPS:
             return "too few groups to tell"
-        varies = self.old.low < self.old.high or self.new.low < self.new.high
-        return "" if varies else "no interval to tell by"
+        # One count for a whole run says nothing of how far it varies by chance.
+        counts = all(not each.low < each.high and each.value % 1 == 0 for each in (self.old, self.new))
+        return "no interval to tell by" * (counts and self.differs)
 
     def fails(self, gate: str) -> bool:
         """A finding that is lost fails any gate, or a run could pass by measuring nothing."""
@@ -90,7 +92,7 @@ def compare(old: Path, new: Path, names: Sequence[str] = ()) -> list[ChapterChan
 def _with_moves(chapters: Sequence[ChapterChanges]) -> list[ChapterChanges]:
     """Holm's rule: where nothing has shifted, the chance that anything is said to have moved is 5%."""
     tested = sorted(
-        (p_value(change.shift) if change.differs else 1.0, chapter.name, change.id)
+        (p_value(change.shift, change.freedom) if change.differs else 1.0, chapter.name, change.id)
         for chapter in chapters
         for change in chapter.changes
         if change.shift and not change.obstacle
@@ -208,9 +210,19 @@ def _change(
             aligned = old_items.outcome[new_items.index]
             shift = paired_difference(new_items.outcome, aligned, new_items.group, unit=new.unit)
             differs = (new_items.outcome - aligned).abs().max() > _ROUNDING * aligned.abs().max()
-            return Change(id, old, new, shift, f"paired on {len(aligned):,} items", bool(differs))
+            return Change(
+                id,
+                old,
+                new,
+                shift,
+                f"paired on {len(aligned):,} items",
+                bool(differs),
+                degrees_of_freedom(new_items.group),
+            )
     differs = not math.isclose(old.value, new.value, rel_tol=_ROUNDING)
-    return Change(id, old, new, difference(_measured(new), _measured(old)), note, differs)
+    shift = difference(_measured(new), _measured(old))
+    # The groups' sizes are not known here, and unequal ones may be worth far fewer than their number.
+    return Change(id, old, new, shift, note, differs, max((shift.n - 1) / 2, 1))
 
 
 def _measured(found: Finding) -> Estimate:

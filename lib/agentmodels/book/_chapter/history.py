@@ -19,7 +19,8 @@ class History:
     def __init__(self, shell: Any) -> None:
         self._shell, self._stopped = shell, False
         self._cells: list[Cell] = []
-        self._chapter = ""
+        self._chapter = self._request = ""
+        self._unplaced: set[str | None] = set()
         self._earlier: dict[str, list[Cell]] = {}
         self._saved: dict[str, list[Cell]] = {}
         self._on_cell: Callable[[bool], None] = lambda _: None
@@ -33,7 +34,11 @@ class History:
         self._chapter, self._cells, self._stopped, self._on_cell = chapter, [], False, on_cell
 
     def _before(self, info: Any) -> None:
-        sent = self._shell.get_parent().get("metadata", {})
+        message = self._shell.get_parent()
+        # A command such as %%capture runs its cell's body as a cell, under the same request.
+        if message["header"]["msg_id"] == self._request:
+            return
+        self._request, sent = message["header"]["msg_id"], message.get("metadata", {})
         cell = Cell(info.raw_cell, sent.get("cellId") or sent.get("colab", {}).get("cell_id"))
         if cell.source.strip():
             self._on_cell(any(map(cell.is_like, self._cells)))
@@ -60,7 +65,11 @@ class History:
         A kernel cannot see its notebook. Where ids do not tell, an unknown cell may be an edited one.
         """
         expected = self._saved.get(self._chapter) or in_book or self._earlier.get(self._chapter, [])
-        ran, ids = _distinct(self._cells), {cell.id: place for place, cell in enumerate(expected) if cell.id}
+        ran = _distinct(self._cells)
+        if {cell.id for cell in expected} & self._unplaced - {cell.id for cell in ran}:
+            return False
+        expected = [cell for cell in expected if cell.id not in self._unplaced]
+        ids = {cell.id: place for place, cell in enumerate(expected) if cell.id}
         sources = {cell.source.strip(): place for place, cell in enumerate(expected)}
         by_id = any(cell.id in ids for cell in ran)
         due, unknown = 0, 0
@@ -74,7 +83,11 @@ class History:
                 return False
         return due + unknown >= len(expected)
 
-    def saved(self) -> None:
+    def saved(self, in_book: Sequence[Cell]) -> None:
+        """A cell that was added must run from now on, but may not have been run in its place this time."""
+        known = {cell.id for cell in self._saved.get(self._chapter) or in_book}
+        ids = {cell.id for cell in self._cells if cell.id}
+        self._unplaced |= ids - known if ids & known else set()
         self._saved[self._chapter] = _distinct(self._cells)
 
 

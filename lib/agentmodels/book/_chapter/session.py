@@ -81,4 +81,4 @@ class Session:
         if not self._history or self._history.ran_all(self._in_book):
             self._announce(provenance_text(run, "This is your own run:"))
         if self._history:
-            self._history.saved()
+            self._history.saved(self._in_book)

@@ -99,9 +99,8 @@ def sweep(
             record = record.including(run)
             record.save(record_in(out))
             say(f"Done: {plan}, with {len(outcome.report.findings)} findings")
-            if (last := plan.task.last_finding) and last not in (
-                ids := [f.id for f in outcome.report.findings]
-            ):
+            last, ids = plan.task.last_finding, [found.id for found in outcome.report.findings]
+            if last and last not in ids:
                 say(f"It ran to its end. {unknown('finding', last, ids)}")
         if not failed:
             _unfinished(out).unlink()

@@ -46,7 +46,8 @@ def _is_loopback(host: str) -> bool:
 def key_variable(url: str) -> str:
     """The environment variable that holds the key for this address. Each host may have its own."""
     host = str(urlsplit(url).hostname)
-    own = "AGENTMODELS_KEY_" + re.sub(r"[^A-Z0-9]", "_", host.upper())
+    # A hyphen must not pass for a dot, or one owner's key would go to another.
+    own = "AGENTMODELS_KEY_" + re.sub(r"[^A-Z0-9.]", "__", host.upper()).replace(".", "_")
     chosen = _origin(url) in map(_origin, [_OPENAI, os.environ.get("OPENAI_BASE_URL", "")])
     return _OPENAI_KEY if (chosen or _is_loopback(host)) and own not in os.environ else own
 

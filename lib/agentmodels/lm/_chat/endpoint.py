@@ -24,16 +24,17 @@ from agentmodels.lm._chat.answers import (
     until,
 )
 from agentmodels.lm._chat.journal import Journal, keeps_replies
-from agentmodels.lm._chat.server import Reply, Server, TooLong
+from agentmodels.lm._chat.server import Reply, Server, TooLong, rough_tokens
 from agentmodels.lm._chat.templates import Conversation, Messages, as_conversations
 
 _ANSWER_TOKENS = 16
 # Tokens that a reasoning model is given on top of its answer's, as it turns out to need them.
 _ROOM_TO_THINK = (0, 1024, 4096, 16384)
+_TOKENS_A_TIMEOUT = 128
 # A server would otherwise narrow the choice by defaults of its own, as a local model never does.
 _FROM_ALL_TOKENS = {"top_p": 1.0, "extra_body": {"top_k": -1, "min_p": 0.0}}
 _SMALLEST_CONTEXT = 512
-# A prompt with under this share of the bytes that would fill the context is taken to fit.
+# A prompt with under this share of the length that would fill the context is taken to fit.
 _SAFE_SHARE = 0.8
 
 
@@ -42,6 +43,7 @@ class ChatEndpoint:
 
     That is OPENAI_API_KEY for OpenAI, OPENAI_BASE_URL and this machine, and otherwise the host's own, such as
     AGENTMODELS_KEY_EXAMPLE_COM. A failed request is tried `retries` more times, and so is an empty reply.
+    `timeout` is in seconds, and grows with any room that is given for thinking.
     Replies are kept only to resume a call that did not finish. `cache=True` keeps them for good, and
     `cache=False` not at all.
     """
@@ -132,14 +134,14 @@ class ChatEndpoint:
         Only the server can count tokens, so it is tried on the longest, until one fits with room to spare.
         """
         asked = as_conversations(conversations)
-        sizes = [len(str(messages).encode(errors="replace")) for messages in asked]
+        sizes = list(map(rough_tokens, asked))
         fitting, full = np.ones(len(asked), dtype=bool), math.inf
         with client_for(self.url, self._retries, self._timeout) as client:
             context = self._server.context(client)
             for index in np.argsort(sizes)[::-1]:
                 # No token is less than a byte.
-                if sizes[index] + max_new_tokens <= (context or _SMALLEST_CONTEXT):
-                    break
+                if len(str(asked[index]).encode()) + max_new_tokens <= (context or _SMALLEST_CONTEXT):
+                    continue
                 filled = self._filled(client, asked[index], max_new_tokens, context)
                 fitting[index] = filled <= 1
                 full = min(full, sizes[index] / filled) if filled else full
@@ -214,15 +216,16 @@ class ChatEndpoint:
         """A reply that is past any thinking, and the tokens that were added for that."""
         cut: Reply | None = None
         for room in [each for each in _ROOM_TO_THINK if each >= self._room]:
+            patient = client.with_options(timeout=self._timeout * (1 + room / _TOKENS_A_TIMEOUT))
             try:
-                reply, has_all = self._server.ask(client, request, length + room), False
+                reply, has_all = self._server.ask(patient, request, length + room), False
             except TooLong:
-                reply, has_all = self._server.ask(client, request, None), True
+                reply, has_all = self._server.ask(patient, request, None), True
             text = after_thinking(reply.text)
             thought = reply.thought or text != reply.text
             if only_ends_thinking(reply.text):
                 self._thinks_unmarked = True
-            elif self._thinks_unmarked is None and (thought or (text.strip() and not reply.ran_out)):
+            elif self._thinks_unmarked is None and (thought or (cut and not reply.ran_out)):
                 self._thinks_unmarked = False
             # The first sign of thinking may be an answer that it has cut short.
             past_thinking = (room or has_all) if thought else self._thinks_unmarked is False

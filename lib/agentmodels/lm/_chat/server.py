@@ -19,8 +19,8 @@ _TOO_LITTLE = re.compile(
 _TOO_MUCH = re.compile(
     r"context[ _](length|size|window)|too (long|large)|too many tokens|max\w*[ _]\w+[ _]len"
 )
-# A prompt that is cut keeps all or half of the context, whose size is nearly always a multiple of this.
-_CONTEXT_STEP, _SLACK, _PADDING = 512, 16, 64
+# No server is taken to cut a prompt to fewer tokens than this.
+_ALWAYS_READ, _PADDING = 256, 16
 
 
 class TooLong(AgentModelsError):
@@ -56,7 +56,7 @@ class Server:
     def __init__(self, url: str, model: str) -> None:
         self._url, self._model, self._length_field = url, model, "max_tokens"
         self._refused: frozenset[str] = frozenset()
-        self._read_whole = 0
+        self._read_whole = 0, 0
 
     def context(self, client: Any) -> int | None:
         """In tokens, if its list of models says so, as vLLM's and llama.cpp's do."""
@@ -74,25 +74,27 @@ class Server:
         """With no `length`, the reply may fill the context."""
         reply, words = self._request(client, request, length), _words(request["messages"])
         # No tokenizer needs fewer tokens than there are words, or nearly so.
-        if 0 < reply.prompt_tokens < 0.9 * words or self._stops_at(client, request, reply.prompt_tokens):
-            raise self._too_long(f"read only {reply.prompt_tokens:,} tokens of a prompt of {words:,} words")
+        if 0 < reply.prompt_tokens < 0.9 * words or self._skips_the_start(
+            client, request, reply.prompt_tokens
+        ):
+            raise self._too_long(f"cut a prompt, of which it read only {reply.prompt_tokens:,} tokens")
         return reply._replace(text=_hiding(client, reply.text).encode(errors="replace").decode())
 
-    def _stops_at(self, client: Any, request: dict[str, Any], tokens: int) -> bool:
-        """Whether the server reads no more than this of a prompt that is longer still."""
-        if tokens <= max(self._read_whole, 2 * _SLACK) or (tokens + _SLACK) % _CONTEXT_STEP > 2 * _SLACK:
+    def _skips_the_start(self, client: Any, request: dict[str, Any], tokens: int) -> bool:
+        """Whether words added to the first turn go uncounted. Only the longest prompt yet is tried."""
+        messages, size = list(request["messages"]), rough_tokens(request["messages"])
+        first = int(has_system_turn(messages))
+        is_known = tokens <= self._read_whole[0] and size <= self._read_whole[1]
+        if tokens < _ALWAYS_READ or is_known or not isinstance(messages[first]["content"], str):
             return False
-        *earlier, last = request["messages"]
-        if not isinstance(last["content"], str):
-            return False
-        longer = [*earlier, {**last, "content": last["content"] + " and" * _PADDING}]
+        messages[first] = {**messages[first], "content": "and " * _PADDING + messages[first]["content"]}
         try:
-            read = self._request(client, request | {"messages": longer}, 1).prompt_tokens
+            read = self._request(client, request | {"messages": messages}, _PADDING).prompt_tokens
         except TooLong:  # so it refuses what it cannot hold
             read = 0
         if 0 < read < tokens + _PADDING / 2:
             return True
-        self._read_whole = tokens
+        self._read_whole = max(self._read_whole[0], tokens), max(self._read_whole[1], size)
         return False
 
     def _too_long(self, what: str) -> TooLong:
@@ -109,9 +111,9 @@ class Server:
             return self._negotiate(client, request, length)
         except openai.APIStatusError as error:
             status = error.status_code
-            what = f"answered HTTP {status} ({_hiding(client, str(error))[:300]})"
+            what = f"answered HTTP {status} ({_hiding(client, error.response.text)[:300]})"
             failure = AgentModelsError(f"{self._url} {what}. {self._advice(status)}")
-            if status == 413 or (status in (400, 422, 500) and _TOO_MUCH.search(str(error).lower())):
+            if status == 413 or (status in (400, 422, 500) and _TOO_MUCH.search(error.response.text.lower())):
                 failure = self._too_long(what)
         except openai.APIConnectionError:
             failure = AgentModelsError(
@@ -147,7 +149,7 @@ class Server:
             try:
                 reply = Reply.read(client.chat.completions.create(**sent))
             except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                if _TOO_MUCH.search(said := str(error).lower()):
+                if _TOO_MUCH.search(said := error.response.text.lower()):
                     raise
                 if not _TOO_LITTLE.search(said):
                     if field == "max_tokens" and "max_completion_tokens" in said:
@@ -166,6 +168,11 @@ class Server:
         if status == 429 or status >= 500:
             return "Try again later: the replies so far are cached."
         return "Check the model's name, and that the address ends as the server expects, usually in /v1."
+
+
+def rough_tokens(messages: Conversation) -> int:
+    """For telling which of two prompts is the longer: digits and other scripts take more than English."""
+    return len(re.findall(r"[A-Za-z]{1,6}|\S", " ".join(str(each["content"]) for each in messages)))
 
 
 def _words(messages: Conversation) -> int:

@@ -105,28 +105,49 @@ def _render(tokenizer: Any, messages: Conversation, thinking: bool, asking: bool
 def _prompt(tokenizer: Any, messages: Conversation, thinking: bool) -> str:
     """The template is given marks, and the texts take their places afterwards, so it can act on none."""
     texts, marks = list(map(_said, messages)), [f"{_TEXT}{place}x" for place in range(len(messages))]
-    marked = [
-        {**each, "content": mark.join(each["content"].rsplit(text, 1))} if text else each
-        for each, text, mark in zip(messages, texts, marks, strict=True)
-    ]
+    marked = list(map(_marked, messages, texts, marks))
     try:
-        prompt = _render(tokenizer, marked, thinking)
-        shown = set(map(int, _MARK.findall(prompt)))
+        shown = set(map(int, _MARK.findall(prompt := _render(tokenizer, marked, thinking))))
         if not (lost := [place for place, text in enumerate(texts) if text and place not in shown]):
+            # What a tool has sent is data, which a template may rightly quote or escape.
+            given = [
+                own if own["role"] == "tool" else each for own, each in zip(messages, marked, strict=True)
+            ]
+            prompt = prompt if given == marked else _render(tokenizer, given, thinking)
             return _MARK.sub(lambda found: texts[int(found[1])], prompt)
         role = messages[lost[0]]["role"]
         cause = f"it would leave out message {lost[0]}, whose role is {role!r}. Put its text in a user's."
     except (TemplateError, TypeError) as error:
         lost, cause = [0], str(error)
     # Gemma and early Mistral templates have no system role.
-    if lost[0] == 0 and has_system_turn(messages):
+    if (
+        lost[0] == 0
+        and has_system_turn(messages)
+        and all(isinstance(m["content"], str) for m in messages[:2])
+    ):
         return _prompt(tokenizer, without_system_turn(messages), thinking)
     raise AgentModelsError(f"The model's chat template refuses these messages: {cause}")
 
 
+def _marked(message: dict[str, Any], text: str, mark: str) -> dict[str, Any]:
+    def swap(part: Any) -> Any:
+        if isinstance(part, Mapping):
+            return {**part, "text": swap(part["text"])} if "text" in part else part
+        if isinstance(part, str):
+            return mark.join(part.rsplit(text, 1))
+        return list(map(swap, part)) if isinstance(part, list) else part
+
+    return {**message, "content": swap(message["content"])} if text else message
+
+
 def _said(message: Mapping[str, Any]) -> str:
     """Less the spaces around it and an assistant's thinking, which a template may rightly drop."""
-    if not isinstance(content := message["content"], str):
+    if isinstance(content := message["content"], list):
+        return next(
+            (str(part["text"]).strip() for part in content if isinstance(part, Mapping) and part.get("text")),
+            "",
+        )
+    if not isinstance(content, str):
         return ""
     return (after_thinking(content) if message["role"] == "assistant" else content).strip()
 
