@@ -108,13 +108,7 @@ def together(root: Path, job: str) -> Iterator[Path]:
     """
     staged, decided = staging(root, job), root / f".{job}.finished"
     with needing_room(root):
-        for path in _files_in(decided):
-            # Whatever someone has put in its place since is kept.
-            if (
-                place := root / path.relative_to(decided)
-            ).exists() and place.stat().st_mtime > path.stat().st_mtime:
-                path.unlink()
-        _move_in(decided, root)
+        _recover(decided, root)
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir(parents=True)
         try:
@@ -131,6 +125,15 @@ def together(root: Path, job: str) -> Iterator[Path]:
 
 def _files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def _recover(decided: Path, root: Path) -> None:
+    """Finish a move that was cut short. Whatever someone has put in a file's place since is kept."""
+    for path in _files_in(decided):
+        place = root / path.relative_to(decided)
+        if place.exists() and place.stat().st_mtime > path.stat().st_mtime:
+            path.unlink()
+    _move_in(decided, root)
 
 
 def _move_in(folder: Path, root: Path) -> None:

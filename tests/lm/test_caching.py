@@ -217,6 +217,16 @@ def test_kept_keys_and_values_do_not_outlast_a_change(tmp_path, loaded):
             lm.model.model.layers[0].self_attn.scaling *= 3
 
 
+def test_a_loaded_models_weights_are_hashed_once_until_it_is_handed_out(tmp_path, monkeypatch):
+    lm = am.load(tiny.save(tmp_path / "model", "llama"))
+    before = lm._origin()
+    with monkeypatch.context() as patch:
+        patch.setattr("agentmodels.lm._engine.identity.digest", pytest.fail)
+        assert lm._origin() == before
+    swap_rows(lm.model.model.embed_tokens.weight.data, "st")
+    assert lm._origin() != before
+
+
 def test_which_layers_are_shared_is_part_of_the_key():
     lm = am.LanguageModel(tiny.network(num_hidden_layers=3), tiny.tokenizer(), cache=True)
     layers, lm.model.labels = lm.model.model.layers, np.array(["a", "b"])

@@ -27,7 +27,8 @@ _ADDED_BY_PAPERMILL = {"injected-parameters", "papermill-error-cell-tag"}
 def read(path: Path) -> NotebookNode:
     try:
         notebook: NotebookNode = nbformat.read(path, as_version=4)
-        _text_digest(notebook.cells)
+        if any("source" not in cell for cell in notebook.cells):
+            raise ValueError("a cell has no source")
     # nbformat takes any JSON for a notebook, and fails on whatever it finds missing.
     except (OSError, ValueError, AttributeError, KeyError, TypeError, nbformat.ValidationError) as error:
         raise AgentModelsError(f"Cannot read the notebook {path}. Run that chapter again.") from error
