@@ -16,7 +16,7 @@ read: .venv/.read
 	$(BIN)/agentmodels render --out _build/edition $(ARGS)
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 -m 'not server and not browser and not gpu'
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not server and not browser and not gpu'
 	$(BIN)/pytest --numprocesses 2 --pretend-device tests/gpu
 
 gpu-check: setup

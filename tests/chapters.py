@@ -1,9 +1,11 @@
 """Running a real notebook in the test's process, on its paper branch at tiny sizes."""
 
 import re
+from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
+import pytest
 import tiny
 
 from agentmodels._files import read_data_file
@@ -15,11 +17,12 @@ TINY = {
     "encyclopedia": {
         "seeds": 8,
         "units": 32,
-        "steps": 400,
+        "steps": 250,
         "documents": 2000,
         "probe_documents": 300,
         "test_documents": 300,
-        "edited_documents": 50,
+        "written_documents": 300,
+        "edited_documents": 30,
     },
     "sentiment_neuron": {
         "train_sentences": 60,
@@ -167,7 +170,15 @@ TINY = {
         "random_directions": 2,
         "new_tokens": 2,
     },
-    "bdi_world": {"seeds": 1, "units": 48, "width": 16, "steps": 600, "documents": 1000, "random_edits": 2},
+    "bdi_world": {
+        "seeds": 1,
+        "units": 48,
+        "width": 16,
+        "steps": 600,
+        "documents": 1000,
+        "test_documents": 1000,
+        "random_edits": 2,
+    },
     "why_models_fail": {
         "seeds": 1,
         "units": 8,
@@ -193,12 +204,12 @@ LEAST = {
     "world_models_games": {"puzzles": 2, "reply_tokens": 2},
     "tomato_benchmark": {"conversations": 1, "options_only": 2, "written": 2},
     "tomato_generation": {"scenes": 2, "own_scenes": 3, "known": 4, "new_tokens": 4},
-    "bdi_world": {"steps": 2, "documents": 200},
+    "bdi_world": {"steps": 2, "documents": 200, "test_documents": 100},
     "why_models_fail": {"test_documents": 20},
 }
 
 
-def promised_findings(chapter):
+def listed_findings(chapter):
     """The ids in public_findings.txt, and apart from them those marked "?", which need a parameter."""
     names = re.findall(
         rf"^{chapter}:(\w+)(\??)$", Path(__file__).with_name("public_findings.txt").read_text(), re.M
@@ -206,10 +217,23 @@ def promised_findings(chapter):
     return ({name for name, mark in names if mark == wanted} for wanted in ("", "?"))
 
 
-def execute(name, **parameters):
-    """Run a notebook's cells and its solutions in this process. Returns its variables and findings."""
+@contextmanager
+def in_a_folder(folder):
+    """For a run that a module's tests share, which their own fixtures do not reach."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("AGENTMODELS_CACHE", str(folder / "cache"))
+        patch.delenv("AGENTMODELS_DATA", raising=False)
+        yield
+
+
+def execute(name, *, through=None, drawing=True, **parameters):
+    """Run a notebook's cells and its solutions in this process. Returns its variables and findings.
+
+    It stops after the last cell that has the tag `through`. Then, or without `drawing`, no figure is drawn.
+    """
     (chapter,) = select([name])
-    notebook, variables = nbformat.read(chapter.source, 4), {"__name__": "__main__"}
+    cells, variables = nbformat.read(chapter.source, 4).cells, {"__name__": "__main__"}
     if name == "tomato_benchmark":
         parameters.setdefault("t5", str(tiny.save_t5(Path("tiny-t5").resolve())))
     parameters |= {
@@ -219,18 +243,21 @@ def execute(name, **parameters):
         "data": "builtin",
         "sizes": TINY[chapter.name] | parameters.get("sizes", {}),
     }
-    for cell in notebook.cells:
-        for code in (
-            [cell.source]
-            if cell.cell_type == "code"
-            else re.findall(r"```python\n(.*?)```", cell.source, re.S)
-        ):
-            exec(code, variables)
+    if through:
+        cells = cells[: 1 + max(n for n, cell in enumerate(cells) if through in _notebooks.tags(cell))]
+    for cell in cells:
+        solutions = re.findall(r"```python\n(.*?)```", cell.source, re.S)
+        if (drawing and not through) or not (solutions or "drawing" in _notebooks.tags(cell)):
+            for code in [cell.source] if cell.cell_type == "code" else solutions:
+                exec(code, variables)
         if "parameters" in _notebooks.tags(cell):
             variables.update(parameters)
+    if through:
+        return variables, dict(variables["run"]._findings)
     report = Report.load(chapter.findings_in(chapter.source.cwd()))
-    found, (always, sometimes) = {finding.id for finding in report.findings}, promised_findings(name)
+    found, (always, sometimes) = {finding.id for finding in report.findings}, listed_findings(name)
     assert found <= always | sometimes, "add the new ids to public_findings.txt"
     if not any(source.get("own") for source in report.run.datasets.values()):
         assert always | set(read_data_file("published.toml").get(name, ())) <= found
+    assert not [each.id for each in report.findings if each.counts in ("items", "groups of items")]
     return variables, {finding.id: finding for finding in report.findings}

@@ -1,4 +1,4 @@
-"""Whatever is in public_surface.txt has been promised: lines may be added, and none changed or removed."""
+"""The public names and ids are listed, so that a change to them shows, and gets its line in the changelog."""
 
 import dataclasses
 import importlib
@@ -8,13 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from chapters import promised_findings
+from chapters import listed_findings
 
 import agentmodels
 from agentmodels.book._chapter.report import Report
-from agentmodels.book._chapter.sizes import RETIRED
 from agentmodels.book._chapters import select
-from agentmodels.book._site.outdated import Results
 from agentmodels.cli import _parser
 
 LIST = Path(__file__).with_name("public_surface.txt")
@@ -57,12 +55,10 @@ def surface():
         )
     for chapter in select():
         yield from (f"{chapter.name} -p {name} {kind}" for name, kind in chapter.parameters.items())
-        yield from (
-            f"{chapter.name} -p sizes {name}" for name in [*chapter.sizes, *RETIRED.get(chapter.name, ())]
-        )
+        yield from (f"{chapter.name} -p sizes {name}" for name in chapter.sizes)
 
 
-def test_the_public_surface_is_the_promised_one():
+def test_the_public_surface_is_the_listed_one():
     assert set(surface()) == set(LIST.read_text().splitlines())
 
 
@@ -76,10 +72,9 @@ def test_subpackages_are_attributes_and_are_loaded_only_when_used():
     assert shown.split() == [f"agentmodels.{room}" for room in rooms]
 
 
-def test_the_edition_has_the_promised_findings():
+def test_the_edition_has_the_listed_findings():
     for chapter in select():
-        always, sometimes = promised_findings(chapter.name)
+        always, sometimes = listed_findings(chapter.name)
         report = Report.load(chapter.edition_findings)
         found = {finding.id for finding in report.findings} - sometimes
-        # An outdated chapter may lack those that were added since.
-        assert found <= always if Results(chapter, [report.run]).changes() else found == always
+        assert found == always

@@ -19,8 +19,10 @@ from .automata import (
 )
 from .lm import (
     ChatEndpoint as ChatEndpoint,
+    Direction as Direction,
     LanguageModel as LanguageModel,
     Steering as Steering,
+    direction as direction,
     load as load,
 )
 from .worlds import Othello as Othello, Streets as Streets

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.util import find_spec
 from typing import TypeVar
 
-_DECIDES_NO_NUMBER = True
 T = TypeVar("T")
 
 
@@ -52,6 +52,13 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> AgentModelsError
     close = get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return AgentModelsError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise AgentModelsError(
+            f"This needs {', '.join(missing)}. Install the extra: pip install 'agentmodels[{extra}]'"
+        )
 
 
 def require_list(items: Iterable[T], name: str, content: str) -> list[T]:

@@ -6,8 +6,6 @@ from typing import Any
 
 from tqdm.std import tqdm as text_bar
 
-_DECIDES_NO_NUMBER = True
-
 
 class NotebookBar(text_bar):  # type: ignore[type-arg]
     """A line of text that is redrawn in place. A widget would be dead in a notebook that is reopened."""

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import saving
 
-_DECIDES_NO_NUMBER = True
 Arrays = Mapping[str, NDArray[Any]]
 
 

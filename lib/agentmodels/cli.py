@@ -8,30 +8,22 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 
-from agentmodels._errors import AgentModelsError, no_room
+from agentmodels._errors import AgentModelsError, no_room, require_extra
 from agentmodels._files import cache_root
 from agentmodels.book._chapter.settings import PRECISIONS, PROFILES, Settings
 from agentmodels.book._chapters import select
 from agentmodels.datasets._registry import DATA_MODES, published_files, registry, whereabouts
 
 __all__ = ["main"]
-_TO_RUN, _TO_RENDER = ("ipykernel", "papermill"), ("griffe", "jupyter_book")
+_TO_RUN, _TO_RENDER = ("ipykernel", "papermill"), ("griffe", "jupyter_book", "wheel")
 _NO_ADDRESS = "The notebooks name no repository. Add the git remote origin, or set repository in _config.yml."
-
-
-def _require(*needed: str, extra: str = "book") -> None:
-    if missing := [name for name in needed if find_spec(name) is None]:
-        raise AgentModelsError(
-            f"This needs {', '.join(missing)}. In a checkout, run: pip install '.[{extra}]'"
-        )
 
 
 def _run(options: argparse.Namespace) -> int:
     """Execute chapters in order, without rendering."""
-    _require(*_TO_RUN)
+    require_extra("book", *_TO_RUN)
     from agentmodels.book._runner.execute import run_chapters
 
     settings = replace(_settings(options), model=options.model, seed=options.seed)
@@ -39,17 +31,16 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _estimate(options: argparse.Namespace) -> int:
-    """Estimate the paper profile's memory and work, and check them against a 24 GB GPU and 32 GB of RAM."""
-    _require(*_TO_RUN)
-    from agentmodels.book._chapter.estimates import check_estimates
-    from agentmodels.book._runner.execute import checked_parameters, paper_sizes
+    """Estimate the paper profile's needs, and check them against a 24 GB GPU and 32 GB of RAM."""
+    require_extra("book", *_TO_RUN)
+    from agentmodels.book._chapter.paper_needs import PAPER_MACHINE, check_needs
+    from agentmodels.book._runner.parameters import parse
 
     chapters, settings = (
         select(options.chapters),
         Settings("paper", options.model, precision=options.precision),
     )
-    given = checked_parameters(options.parameter, chapters)
-    check_estimates(paper_sizes(chapters, given), settings, given, print, here=False)
+    check_needs(chapters, settings, parse(options.parameter, chapters), print, PAPER_MACHINE)
     return 0
 
 
@@ -66,7 +57,7 @@ def _status(failed: list[str]) -> int:
 
 def _sweep(options: argparse.Namespace) -> int:
     """Execute chapters for several models and seeds, then render the site with a page that compares them."""
-    _require(*_TO_RUN, *_TO_RENDER)
+    require_extra("book", *_TO_RUN, *_TO_RENDER)
     from agentmodels.book._sweep.cluster import Cluster
     from agentmodels.book._sweep.planning import sweep
 
@@ -82,7 +73,7 @@ def _sweep(options: argparse.Namespace) -> int:
 
 def _render(options: argparse.Namespace) -> int:
     """Render the site. Chapters that were not run in the output folder come from the edition."""
-    _require(*_TO_RENDER)
+    require_extra("book", *_TO_RENDER)
     from agentmodels.book._site.render import render
 
     print("Rendering", file=sys.stderr)
@@ -92,13 +83,13 @@ def _render(options: argparse.Namespace) -> int:
 
 def _build(options: argparse.Namespace) -> int:
     """Execute chapters, then render the site."""
-    _require(*_TO_RUN, *_TO_RENDER)
+    require_extra("book", *_TO_RUN, *_TO_RENDER)
     return max(_run(options), _render(options))
 
 
 def _compare(options: argparse.Namespace) -> int:
     """Say which findings moved between two runs, item by item where their items are the same."""
-    _require("pandas", "pyarrow", "scipy")
+    require_extra("book", "pandas", "pyarrow", "scipy")
     from agentmodels.book._compare import compare, untested
 
     chapters = compare(options.old, options.new, options.chapters)
@@ -123,39 +114,33 @@ def _compare(options: argparse.Namespace) -> int:
 
 def _publish(options: argparse.Namespace) -> int:
     """Copy a standard or paper run into notebooks/ and book/findings/."""
-    _require("nbformat")
+    require_extra("book", "nbformat")
     from agentmodels.book._site.publish import link, publish, publish_sweep
 
     if options.links:
         home = link()
         print(f"The notebooks point to {home.url}" if home else _NO_ADDRESS)
     if options.sweep:
-        count, dropped = publish_sweep(options.out, options.unchanged)
+        count, dropped = publish_sweep(options.out)
         print(f"Published a sweep of {count} runs")
         for run in dropped:
             print(f"Removed an outdated run of {run.chapter}" + f" with {run.model}" * bool(run.model))
     if options.chapters or not (options.sweep or options.links):
-        print(f"Published {', '.join(publish(options.chapters, options.out, options.unchanged))}")
+        print(f"Published {', '.join(publish(options.chapters, options.out))}")
     return 0
 
 
 def _outdated(options: argparse.Namespace) -> int:
-    """List the published results whose code has changed since they were made."""
-    _require("nbformat")
-    from agentmodels.book._site.publish import outdated
+    """List the published results whose notebook's code has changed since they were made."""
+    from agentmodels.book._site.outdated import outdated
 
-    found = outdated(options.chapters, options.unchanged)
-    state = "recorded as unaffected by" if options.unchanged else "made before"
-    for name, changes in found:
-        print(f"{name}: {state} changes to {changes}")
-    if not found:
-        print("Nothing is outdated.")
+    print("\n".join(outdated(options.chapters)) or "Nothing is outdated.")
     return 0
 
 
 def _lab(options: argparse.Namespace) -> int:
     """Open your own copies of the notebooks in JupyterLab. Your edits are kept from one start to the next."""
-    _require("jupyterlab", extra="lab")
+    require_extra("lab", "jupyterlab")
     from agentmodels.book._runner.copies import make_copies
 
     for note in make_copies(options.folder, [] if options.fresh is None else select(options.fresh)):
@@ -181,12 +166,6 @@ def _cache(options: argparse.Namespace) -> int:
         print("The rest was used within the last hour, and a running build may still need it.")
     print("Pretrained models are in Hugging Face's own cache, which `hf cache` manages.")
     return 0
-
-
-def _reason(text: str) -> str:
-    if not text.strip():
-        raise argparse.ArgumentTypeError("say how you checked that the results are the same")
-    return text
 
 
 def _list(_: argparse.Namespace) -> int:
@@ -260,13 +239,6 @@ def _parser() -> argparse.ArgumentParser:
         if action is _publish:
             add("--sweep", action="store_true", help="add a sweep to the comparison of models")
             add("--links", action="store_true", help="point the Colab badges at the repository")
-        if action in (_publish, _outdated):
-            add(
-                "--unchanged",
-                type=_reason,
-                metavar="HOW",
-                help="record how you checked that results still hold",
-            )
         if action is _lab:
             add("--folder", type=Path, default=Path("my-notebooks"), help="default: my-notebooks")
             add(

@@ -6,8 +6,9 @@ import pytest
 from scipy import stats
 
 import agentmodels as am
-from agentmodels.analysis import estimate, paired_difference, split_groups
+from agentmodels.analysis import Estimate, estimate, paired_difference, split_groups
 from agentmodels.analysis._findings import BLOCKED, decide
+from agentmodels.analysis._wording import finding_card
 
 
 def verdict(ours, control, kind="greater", **options):
@@ -32,8 +33,34 @@ def verdict(ours, control, kind="greater", **options):
     ],
 )
 def test_the_verdict_follows_from_the_interval(kind, low, high, expected):
-    assert decide(kind, low, high, n=8, margin=0.02) == expected
-    assert decide(kind, low, high, n=7, margin=0.02) == "inconclusive"
+    gap, margin = Estimate((low + high) / 2, low, high, 8), 0.02 * (kind == "equivalent")
+    assert decide(kind, gap, margin) == expected
+    assert decide(kind, gap._replace(n=7), margin) == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("mean", "width", "expected"),
+    [
+        (0.3, 0.05, "supported"),
+        (0.1, 0.05, "supported"),
+        (0.09, 0.05, "inconclusive"),
+        (0.12, 0.4, "inconclusive"),
+        (0.05, 0.02, "contradicted"),
+        (0.0, 0.02, "contradicted"),
+        (-0.3, 0.02, "contradicted"),
+    ],
+)
+@pytest.mark.parametrize(("kind", "sign"), [("greater", 1), ("less", -1)])
+def test_with_a_margin_a_precise_null_is_a_no(mean, width, expected, kind, sign):
+    gaps = sign * (mean + np.linspace(-width, width, 9))
+    assert verdict(gaps, 0, kind, margin=0.1, unit="nats") == expected
+
+
+def test_a_card_says_what_n_counts_and_keeps_text_as_text():
+    how = {"kind": "greater", "controls": {"<c>": 0.5}, "against": "<c>", "margin": 0.1}
+    found = am.finding("id", "Up.", [1, 0] * 9, groups=np.arange(18) // 2, counts="<b>stories", **how)
+    assert "n = 9 &lt;b&gt;stories" in (card := finding_card(found)) and "<c>" not in card
+    assert "at least 10.0 points" in card and "n = 18 items" in repr(am.finding("id", "", [1, 0] * 9, **how))
 
 
 def test_a_planted_effect_is_found_and_no_effect_rarely_is():
@@ -86,6 +113,11 @@ def test_agreement_on_a_handful_of_items_is_not_equivalence():
         ({"against": "d"}, "deciding control"),
         ({"kind": "bigger"}, "Unknown kind"),
         ({"kind": "equivalent"}, "margin"),
+        ({"margin": -0.1}, "margin"),
+        ({"margin": 5}, "unlike its margin"),
+        ({"kind": "descriptive", "margin": 0.1}, "margin"),
+        ({"stimuli": ["a"]}, "one stimulus for each of the 2 items"),
+        ({"outcomes": pd.Series([1, 0]), "stimuli": pd.Series(["a", "b"])[::-1]}, "may not match"),
         ({"outcomes": [2.2, 2.32]}, 'unit="nats"'),
         ({"outcomes": [1.5, 0.1]}, "unit='%' is for values from 0 to 1"),
         ({"outcomes": [-0.2, 0.4]}, 'unit="points"'),
@@ -201,11 +233,11 @@ def test_rescaling_a_named_unit_rescales_its_intervals_and_keeps_its_verdict(dra
 @pytest.mark.parametrize(
     ("outcomes", "groups", "unit", "said"),
     [
-        ([0.75], None, "%", "75.0% (no interval, n = 1)"),
-        ([0.5, 1], None, "%", "75.0% (no interval, n = 2)"),
-        ([0.75] * 12, None, "%", "75.0% (no interval, n = 12)"),
-        ([0.1, 0.2] * 9, np.arange(18) // 2, "nats", "0.15 nats (no interval, n = 9)"),
-        ([24] * 12, None, "texts", ": 24 texts (no interval, n = 12)"),
+        ([0.75], None, "%", "75.0% (no interval, n = 1 "),
+        ([0.5, 1], None, "%", "75.0% (no interval, n = 2 "),
+        ([0.75] * 12, None, "%", "75.0% (no interval, n = 12 "),
+        ([0.1, 0.2] * 9, np.arange(18) // 2, "nats", "0.15 nats (no interval, n = 9 "),
+        ([24] * 12, None, "texts", ": 24 texts (no interval, n = 12 "),
     ],
 )
 def test_there_is_no_interval_where_none_can_be_had(outcomes, groups, unit, said):

@@ -4,6 +4,7 @@ import re
 import zlib
 from copy import copy
 from functools import partial
+from itertools import product
 from types import SimpleNamespace
 from unittest import mock
 
@@ -11,11 +12,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
-from chapters import execute
+from chapters import execute, in_a_folder
 from planting import replay, supported
 
 import agentmodels as am
-from agentmodels._appendix.steering import careless
 from agentmodels.analysis._wording import is_claim
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapters import select
@@ -54,9 +54,9 @@ def test_belief_probing(model, capsys):
     assert len(found["protagonist_probe"].tests) == 4
 
     heads = with_labels(book["heads"], book["main"])
-    gained = replay("belief_probing", book, "heads_untrained = ", "def two_bags", heads=heads)
+    gained = replay(book, "main", heads=heads)
     places = {name: with_labels(book["x_places"][name], rows) for name, rows in book["places"].items()}
-    assert gained | replay("belief_probing", book, "on_balanced = ", x_places=places) == claims
+    assert gained | replay(book, "balanced", x_places=places) == claims
 
     # Before the answer, a text is the same whichever answer follows, and only the order of names differs.
     before = book["places"]["before"]
@@ -121,22 +121,9 @@ def steering_chapter(tmp_path_factory):
     """With sixteen test stories or more for each claim, so that it could be supported."""
     folder = tmp_path_factory.mktemp("steering")
     model = tiny.save(folder / "model", "llama", max_position_embeddings=1024)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        patch.setenv("AGENTMODELS_CACHE", str(folder / "cache"))
+    with in_a_folder(folder):
         sizes = {"stories": 80, "generated_stories": 16, "parsed_stories": 16}
         return execute("belief_steering", model=str(model), sizes=sizes)
-
-
-def gained_with(book, lm, last):
-    return replay(
-        "belief_steering",
-        book,
-        "class Exam",
-        last,
-        lm=lm,
-        patch_map=lambda *_: np.zeros((2, len(book["PLACES"]))),
-    )
 
 
 def test_random_weights_earn_no_claim_about_steering(steering_chapter):
@@ -152,11 +139,11 @@ def test_a_direction_is_credited_only_with_what_others_do_not_do(steering_chapte
 
     def along(steering):
         layers = [edit.layer for edit in steering._edits]
-        direction = book["direction"][layers[0]] if layers else 0
+        direction = book["direction"].vectors[layers[0]] if layers else 0
         return (layers and added(steering) @ direction / (direction @ direction) / 4) or 0
 
     def gained(effect):
-        return gained_with(book, answering(book, effect), '"belief_not_reality"')
+        return replay(book, "moving", lm=answering(book, effect))
 
     steers = {"awareness_steering", "balanced_steering"}
     on_beliefs = gained(lambda steering, text, _: along(steering) * ("In reality" not in text))
@@ -169,10 +156,11 @@ def test_a_direction_is_credited_only_with_what_others_do_not_do(steering_chapte
 
 def test_mending_a_bias_is_not_better_reasoning(steering_chapter):
     book, _ = steering_chapter
-    real = {steering for options in book["candidates"] for steering in options.values()}
+    settings = list(product((4, 16), book["HEAD_STRENGTHS"]))
+    real = {heads.steering(*setting) for heads in book["heads"].values() for setting in settings}
 
     def gained(effect):
-        return gained_with(book, answering(book, effect), '"reasoning_gain"')
+        return replay(book, "moving", "reasoning", lm=answering(book, effect))
 
     assert "reasoning_gain" in gained(lambda steering, _, aware: 3 * aware * (steering in real))
     assert "reasoning_gain" not in gained(lambda steering, *_: 3 * (steering not in real))
@@ -200,12 +188,7 @@ def test_the_steering_chapters_parts(steering_chapter):
         result(np.full((1, 2), odds), surprise) for odds, surprise in [(0, 2), (1, 2), (2, 4), (9, 4.1)]
     ]
     exam = SimpleNamespace(results=lambda _: results)
-    assert book["choose"](exam, [dict.fromkeys("abc")], lambda found: found.odds) == ["b"]
-
-    twins = book["random_like"](book["direction"])
-    np.testing.assert_allclose(
-        *(np.linalg.norm(v, axis=-1) for v in (twins[0], book["direction"])), rtol=1e-5
-    )
+    assert book["judged_on"](exam, lambda found: found.odds)("abc") == [1, 2, -np.inf]
 
     # The last layer's last token is all that an answer of one token depends on.
     aware, unaware = (story(story=text, correct="Al will a", wrong="Al will b") for text in ("S T.", "T S."))
@@ -215,7 +198,7 @@ def test_the_steering_chapters_parts(steering_chapter):
         np.subtract(*book["lm"].score(["S T. Al will "] * 2, ["a", "b"])), abs=1e-4
     )
 
-    rows = careless.short_stories(np.random.default_rng(0))
+    rows = book["short_stories"](np.random.default_rng(0))
     combination = rows.story.str.extract(r"(\w+ stores \w+)")[0]
     assert (
         rows.held_out.mean() == pytest.approx(1 / 3)
@@ -235,7 +218,7 @@ def test_a_small_networks_repair_has_to_beat_random_ones(steering_chapter, by_ch
         return {name: getting(share + seed / 100) for name, share in shares.items()}
 
     studies = [*map(study, range(8))]
-    gained = replay("belief_steering", book, "def repair", '"small_bias"', studies=studies)
+    gained = replay(book, "repair", studies=studies)
     assert gained == {"small_bias"} | ({"small_unaware_steering"} if repaired else set())
 
 
@@ -245,8 +228,9 @@ def test_a_users_stories_replace_bigtom(tmp_path, model, chapter, in_pairs):
     rows = both_versions(3)
     rows = rows.assign(pair="<b>" + rows.pair.astype(str)) if in_pairs else rows.drop(columns="pair")
     rows.to_csv(path := tmp_path / "mine.csv", sep=";")
-    book, found = execute(chapter, model=model, stories=str(path))
-    assert "behaviour_forward_action" not in found and "oracle_probe_stated" not in found
+    through = None if in_pairs else {"belief_probing": "main", "belief_steering": "moving"}[chapter]
+    book, found = execute(chapter, model=model, stories=str(path), through=through)
+    assert "behaviour_forward_action" not in found and "stated" not in book.get("on_form", {})
     assert not any(f.published for f in found.values())
     assert bool(book["run"]._provenance().notes) != in_pairs
 

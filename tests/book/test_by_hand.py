@@ -120,12 +120,16 @@ def test_what_an_interrupted_cell_left_is_not_saved(toy):
 def test_an_interrupt_lets_an_import_finish_so_that_the_cell_runs_again(tmp_path):
     # Like torch, it cannot be imported a second time.
     (tmp_path / "fragile.py").write_text(
-        "import sys, time\nassert not hasattr(sys, 'begun')\nsys.begun = True\n"
-        "print('now', flush=True)\nwhile not sys.getprofile(): time.sleep(0.01)"
+        "import sys, threading, time\nbefore = threading.active_count()\n"
+        "assert not hasattr(sys, 'begun')\nsys.begun = True\n"
+        "print('now', flush=True)\nwhile threading.active_count() == before: time.sleep(0.001)"
     )
-    cell = "import agentmodels.book\nimport fragile\nprint('went on')"
+    cell = "import agentmodels.book\nimport fragile, time\n"
+    cell += "for _ in range(waits): time.sleep(0.01)\nprint('went on')"
     with kernel(tmp_path) as front:
+        front.run("waits = 60_000")
         assert front.run(cell, interrupt_on="now").startswith("KeyboardInterrupt")
+        front.run("waits = 0")
         assert "went on" not in str(front.outputs[cell])
         assert front.run(cell) is None and "went on" in str(front.outputs[cell])
 
@@ -184,7 +188,7 @@ def test_a_copy_that_is_not_a_notebook_is_named_and_left(book, tmp_path, content
 def test_the_lab_opens_copies_that_keep_her_edits_until_she_asks_for_fresh_ones(book, monkeypatch, capsys):
     opened = []
     monkeypatch.setattr(os, "execv", lambda _, command: opened.append(command[-1]))
-    monkeypatch.setattr("agentmodels.cli.find_spec", lambda _: True)
+    monkeypatch.setattr("agentmodels._errors.find_spec", lambda _: True)
     for stem in ("01_first", "02_second"):
         add_chapter(book, stem)
     edition = (book / "notebooks" / "01_first.ipynb").read_text()

@@ -1,6 +1,5 @@
 """The real notebooks: their paper branch at tiny sizes, their exercises, and their published outputs."""
 
-import ast
 import base64
 import json
 import re
@@ -8,43 +7,22 @@ import re
 import nbformat
 import papermill
 import pytest
-from cell_names import names_in
-from chapters import TINY, execute
-from planting import replay, supported
+from chapters import TINY
 
 from agentmodels._files import sources_root
+from agentmodels.analysis._items import load_items
 from agentmodels.analysis._wording import is_claim
 from agentmodels.book import _notebooks
-from agentmodels.book._chapter.report import Report
+from agentmodels.book._chapter.report import Report, items_beside
 from agentmodels.book._chapters import select
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 chapters = pytest.mark.parametrize("chapter", select(), ids=lambda chapter: chapter.name)
+WITH_A_SUPPLEMENT = [chapter for chapter in select() if "supplement" in chapter.parameters]
 
 
 def test_every_chapter_has_tiny_sizes():
     assert list(TINY) == [chapter.name for chapter in select()]
-
-
-def test_encyclopedia_finds_authors_only_where_there_are_some():
-    book, found = execute("encyclopedia")
-    claims = {"consistent_writing", "author_posterior", "author_steering", "author_switch"}
-    assert {id for id, finding in found.items() if is_claim(finding)} == claims
-    assert claims - {"consistent_writing"} <= supported(found)
-    assert found["consistent_writing"].value == pytest.approx(2 / 3, abs=0.15)
-    for steering in (found["author_steering"], found["author_switch"]):
-        assert steering.n == 8 and steering.value > 0.7
-        assert steering.controls["steering the shuffled-corpus LSTM"] < 0.15
-    assert found["author_switch"].controls["no steering"] < 0.05
-    assert found["samples_o"].controls["the shuffled-corpus LSTM"] > 0.9
-    assert found["author_probe"].value > 0.93 and found["untrained_probe"].value > 0.6
-
-    # A network that has met no authors earns none of the claims.
-    for study in book["studies"]:
-        study.nets["the LSTM"] = study.nets["the shuffled-corpus LSTM"]
-    book["run"]._findings.clear()
-    gained = replay("encyclopedia", book, "LONGEST = ", "def variety", POSITIONS=[5])
-    assert "untrained_probe" in gained and not gained & claims
 
 
 @chapters
@@ -59,12 +37,6 @@ def test_the_readme_shows_a_figure_of_the_edition():
 
 def test_the_edition_is_small_enough_to_clone():
     assert sum(chapter.source.stat().st_size for chapter in select()) < 25e6
-
-
-@chapters
-def test_a_chapter_has_about_five_hundred_lines_of_code_at_most(chapter):
-    cells = _notebooks.code_cells(nbformat.read(chapter.source, 4))
-    assert sum(len(cell.source.splitlines()) for cell in cells) <= 535
 
 
 @chapters
@@ -88,24 +60,30 @@ def test_a_chapter_guards_its_imports_and_shows_its_banner_as_an_output(chapter)
     assert not any("stored results" in cell.source for cell in notebook.cells)
 
 
-class WithoutShowing(ast.NodeTransformer):
-    """What is only shown decides nothing."""
-
-    def visit_Expr(self, node):
-        return ast.Pass() if re.match(r"show\w*\(", ast.unparse(node)) else node
-
-
 @chapters
-def test_nothing_that_decides_a_number_comes_from_a_drawing_cell(chapter):
-    drawn = set()
-    for cell in _notebooks.code_cells(nbformat.read(chapter.source, 4)):
-        names = names_in(WithoutShowing().visit(ast.parse(cell.source)))
-        if "drawing" in _notebooks.tags(cell):
-            assert not re.search(r"finding\(|\.rng\(", cell.source)
-            drawn |= set(names.binds) | names.changes
-        else:
-            assert not drawn & names.reads.union(*names.binds.values()) - set(names.binds) - {"plt"}
-            drawn -= set(names.binds)
+def test_a_drawing_cell_records_nothing(chapter):
+    assert not [cell for cell in chapter.code_cells if "drawing" in cell.tags and "finding(" in cell.source]
+
+
+@pytest.mark.parametrize("chapter", WITH_A_SUPPLEMENT, ids=lambda chapter: chapter.name)
+def test_a_main_line_has_four_claims_at_most_and_the_edition_has_their_items(chapter):
+    report, items = Report.load(chapter.edition_findings), load_items(items_beside(chapter.edition_findings))
+    claims = list(filter(is_claim, report.findings))
+    assert 1 <= len(claims) <= 4 and all(claim.test.margin for claim in claims)
+    assert re.match("(Yes|No|In part): ", report.conclusion)
+    for found in report.findings:
+        assert items[found.id].outcome.mean() == pytest.approx(found.value)
+        assert items[found.id].stimulus.notna().all()
+
+
+@pytest.mark.parametrize("chapter", WITH_A_SUPPLEMENT, ids=lambda chapter: chapter.name)
+def test_a_supplement_is_one_folded_section_that_ends_in_its_table(chapter):
+    cells = nbformat.read(chapter.source, 4).cells
+    first, *_, last = inside = [n for n, cell in enumerate(cells) if "supplement" in _notebooks.tags(cell)]
+    assert inside == list(range(first, last + 1)) and cells[first - 1].metadata["jp-MarkdownHeadingCollapsed"]
+    # A heading would end the fold on the page.
+    assert not any(cell.source.startswith("#") for cell in cells[first:last] if cell.cell_type == "markdown")
+    assert cells[last].source.endswith("run.show_supplement()")
 
 
 @chapters

@@ -15,7 +15,7 @@ from bs4 import BeautifulSoup
 from toybook import add_chapter, cli
 
 import agentmodels as am
-from agentmodels.book import _notebooks
+from agentmodels.book._chapters import select
 from agentmodels.book._site.repository import repository
 
 
@@ -56,13 +56,13 @@ def test_the_setting_comes_before_the_remote_and_a_bad_one_is_refused(book):
 
 def test_links_follow_the_repository_and_leave_the_published_code_as_it_was(book):
     add_chapter(book, "01_first")
-    digest = _notebooks.code_digest(nbformat.read(book / "notebooks" / "01_first.ipynb", 4))
+    digest = select()[0].steps
     before = linked(book)
     assert 'REPOSITORY = ""' in before.cells[2].source and "/github/" not in before.cells[1].source
     add_remote(book, "git@github.com:owner/name.git")
     after = linked(book)
     assert "/github/owner/name/blob/main/notebooks/01_first.ipynb)" in after.cells[1].source
-    assert len(after.cells) == len(before.cells) and _notebooks.code_digest(after) == digest
+    assert len(after.cells) == len(before.cells) and select()[0].steps == digest
 
 
 def test_the_set_up_cell_installs_only_what_is_missing_and_pins_torch_and_numpy(book, monkeypatch):
@@ -81,13 +81,31 @@ def test_the_set_up_cell_installs_only_what_is_missing_and_pins_torch_and_numpy(
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: name != "agentmodels" and find(name))
     exec(cell, {})
     pins = [f"{name}=={version(name)}" for name in ("numpy", "torch")]
-    assert commands[0][3:] == ["install", "git+https://example.org/us/book@main", *pins]
+    assert commands[0][3:] == ["install", "agentmodels @ git+https://example.org/us/book@main", *pins]
     with pytest.raises(RuntimeError, match="beside this notebook, or set SITE"):
         exec(nowhere, {})
 
 
-@pytest.mark.parametrize("way", ["uploaded", "address"])
-def test_a_notebook_from_the_site_installs_the_package_that_the_site_carries(book, tmp_path, way):
+@pytest.mark.parametrize(
+    ("missing", "source"), [("folium", "=={}"), ("agentmodels", "@ https://a.example/downloads")]
+)
+def test_the_streets_chapter_installs_its_extra_even_after_another_chapter(
+    scratch_folder, monkeypatch, missing, source
+):
+    cells = nbformat.read(select(["world_models_streets"])[0].source, 4).cells
+    cell = next(cell.source for cell in cells if cell.id == "set-up").replace(
+        'SITE = ""', 'SITE = "https://a.example"'
+    )
+    commands, find = [], importlib.util.find_spec
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: name != missing and find(name))
+    monkeypatch.setattr(
+        subprocess, "run", lambda pip, **_: commands.append(pip) or subprocess.CompletedProcess(pip, 0)
+    )
+    exec(cell, {})
+    assert commands[0][4].startswith(f"agentmodels[interop] {source.format(version('agentmodels'))}")
+
+
+def test_a_notebook_from_the_site_installs_the_package_that_the_site_carries(book, tmp_path):
     add_chapter(book, "01_first")
     (book / "data" / "private.csv").write_text("mine")
     assert cli("render", "--strict") == 0
@@ -95,22 +113,24 @@ def test_a_notebook_from_the_site_installs_the_package_that_the_site_carries(boo
     links = BeautifulSoup(page.read_text(), "html.parser").article("a", download=True)
     notebook, wheel = (page.parent / link["href"] for link in links)
     setup = next(cell.source for cell in nbformat.read(notebook, 4).cells if cell.cell_type == "code")
-    # An environment with nothing in it, and a pip that may fetch nothing but the package itself.
-    subprocess.run([sys.executable, "-m", "venv", fresh := tmp_path / "fresh"], check=True)
+    # A pip that may fetch nothing but the package itself.
     variables = {"PIP_NO_DEPS": "1", "PIP_NO_INDEX": "1", "PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-m", "venv", fresh := tmp_path / "fresh"], check=True)
+    python = partial(subprocess.run, cwd=fresh, env=variables, capture_output=True, text=True)
+
+    def check_installed_by(setup):
+        ended = python(
+            [fresh / "bin/python", "-c", f"{setup}\nprint(*importlib.metadata.files('agentmodels'))"]
+        )
+        wanted = {"agentmodels/cli.py", "agentmodels/_sources/notebooks/01_first.ipynb"}
+        assert wanted <= set(ended.stdout.split()), ended.stderr
+        assert "private.csv" not in ended.stdout and (fresh / "bin" / "agentmodels").exists()
+
     handler = partial(SimpleHTTPRequestHandler, directory=page.parents[1])
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        if way == "uploaded":
-            shutil.copy(wheel, fresh / wheel.name.replace(".whl", " (1).whl"))
-        else:
-            setup = setup.replace('SITE = ""', f'SITE = "http://127.0.0.1:{server.server_port}/"')
-        script = f"{setup}\nprint(*importlib.metadata.files('agentmodels'))"
-        ended = subprocess.run(
-            [fresh / "bin/python", "-c", script], cwd=fresh, env=variables, capture_output=True, text=True
-        )
+        check_installed_by(setup.replace('SITE = ""', f'SITE = "http://127.0.0.1:{server.server_port}/"'))
         server.shutdown()
-    assert {"agentmodels/cli.py", "agentmodels/_sources/notebooks/01_first.ipynb"} <= set(
-        ended.stdout.split()
-    ), ended.stderr
-    assert "private.csv" not in ended.stdout and (fresh / "bin" / "agentmodels").exists()
+    python([fresh / "bin/pip", "uninstall", "--yes", "agentmodels"], check=True)
+    shutil.copy(wheel, fresh / wheel.name.replace(".whl", " (1).whl"))
+    check_installed_by(setup)

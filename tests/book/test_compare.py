@@ -19,11 +19,21 @@ BASE = np.arange(200) < 130
 BETTER = np.arange(200) < 142
 
 
-def save(folder, outcomes=BASE, *, chapter="first", id="gain", groups=None, unit="%", **settings):
+def save(
+    folder, outcomes=BASE, *, chapter="first", id="gain", groups=None, unit="%", stimuli=None, **settings
+):
     run = start_chapter(chapter, **settings)
     run.sizes(items=(1, 2, 3))
     run.finding(
-        id, "Up.", outcomes, kind="greater", against="c", controls={"c": 0.5}, groups=groups, unit=unit
+        id,
+        "Up.",
+        outcomes,
+        kind="greater",
+        against="c",
+        controls={"c": 0.5},
+        groups=groups,
+        unit=unit,
+        stimuli=stimuli,
     )
     run.finish()
     shutil.copytree("findings", Path(folder, "findings"), dirs_exist_ok=True)
@@ -90,6 +100,24 @@ def test_other_items_are_not_paired(compared, changes, said):
     assert statuses == [0, 0] and said in text and "paired on" not in text
 
 
+def test_items_are_paired_only_if_their_stimuli_are_the_same(compared):
+    save("old", stimuli=range(200)), save("new", BETTER, stimuli=range(200))
+    assert "paired on 200 items" in compared()[1]
+    save("new", BETTER, stimuli=range(1, 201))
+    assert "its items differ" in compared()[1]
+
+
+def test_a_supplement_that_was_skipped_is_not_lost(compared):
+    for folder, asked in [("old", True), ("new", False)]:
+        run = start_chapter("first", supplement=asked)
+        for id in ["main", *["aside"] * run.supplement]:
+            run.finding(id, "So.", BASE, kind="descriptive", controls={"c": 0}, supplement=id == "aside")
+        run.finish()
+        shutil.move("findings", folder)
+    statuses, text = compared()
+    assert statuses == [0, 0] and "skipped the supplement" in text
+
+
 def test_other_data_is_named(compared):
     for folder, checksum in [("old", "a"), ("new", "b")]:
         save(folder)
@@ -106,7 +134,7 @@ def test_format_1_is_compared_unpaired(compared):
         Path(folder).mkdir()
         shutil.copy(FORMAT_1, Path(folder, "first.json"))
     statuses, text = compared()
-    assert statuses == [0, 0] and "as in format 1" in text and "Findings compared: 2." in text
+    assert statuses == [0, 0] and "has no items file" in text and "Findings compared: 2." in text
 
 
 def test_items_left_from_another_run_are_not_used(compared):
@@ -154,7 +182,7 @@ def change_of(id, old, new, unit, paired, groups=None):
         am.finding(id, "", each, kind="descriptive", controls={"c": 0}, unit=unit, groups=groups)
         for each in (old, new)
     ]
-    return _compare._change(id, *found, *(each._items.set_index("key") if paired else None for each in found))
+    return _compare._change(id, *found, *(each.items.set_index("key") if paired else None for each in found))
 
 
 @pytest.mark.parametrize("paired", [True, False])

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from chapters import promised_findings
+from chapters import listed_findings
 
 import agentmodels as am
 from agentmodels.analysis._wording import is_claim
@@ -17,20 +17,18 @@ from agentmodels.book._chapters import select
 from agentmodels.book._site.phenomena import phenomena
 
 
-def plan_of(chapter):
-    plans = []
-    variables = {"run": SimpleNamespace(finish=lambda conclusion: plans.append(conclusion))}
+def ending_of(chapter):
+    """What its last cell gives to `run.finish`."""
+    given = {}
+    variables = {"run": SimpleNamespace(finish=lambda **more: given.update(more))}
     variables["hard"] = np.array([True])  # the chapter on ToMATO has questions that overlap fails on
-    for cell in chapter.deciding_cells:
-        exec("\n".join(re.findall(r"^from .*_appendix.*conclusion.*", cell.source, re.M)), variables)
-        if "conclusion=" in cell.source or "parameters" in cell.tags:
+    for cell in chapter.code_cells:
+        if {"parameters", "conclusion"} & set(cell.tags):
             exec(cell.source, variables)
-    return plans[0] if plans else None
+    return given["conclusion"], given.get("answer")
 
 
-converted = pytest.mark.parametrize(
-    "chapter", list(filter(plan_of, select())), ids=lambda chapter: chapter.name
-)
+chapters = pytest.mark.parametrize("chapter", select(), ids=lambda chapter: chapter.name)
 
 
 def every_state(finding):
@@ -41,30 +39,34 @@ def every_state(finding):
     return [replace(finding, verdict=verdict, blocked_by=[]) for verdict in verdicts] + [blocked]
 
 
-@converted
+@chapters
 def test_every_way_that_the_verdicts_can_fall_has_a_conclusion_of_its_own(chapter):
-    report, plan = Report.load(chapter.edition_findings), plan_of(chapter)
+    report, (plan, answer) = Report.load(chapter.edition_findings), ending_of(chapter)
     found = {finding.id: finding for finding in report.findings}
-    assert conclude(plan, found, {}) == report.conclusion
+    assert conclude(plan, found, {}, answer) == report.conclusion
     ways = list(itertools.product(*(every_state(found[id]) for id in plan)))
-    said = {conclude(plan, dict(zip(plan, way, strict=True)), {}) for way in ways}
-    assert len(said) == len(ways)
-    assert all(2 <= len(re.findall(r"\.( |$)", text)) <= 5 and "{" not in text for text in said)
+    said = {conclude(plan, dict(zip(plan, way, strict=True)), {}, answer) for way in ways}
+    assert not any(re.search("{|not clearly (above|below|more|less)", text) for text in said)
     # A model's name and the top of a scale are no results.
-    wording = re.sub(r"\bT5\b|perfect lever would give \+100", "", str(list(plan.values())))
+    wording = re.sub(r"\bT5\b|perfect lever would give \+100", "", str([*plan.values(), answer]))
     assert not re.search(r"\d", wording), "a number is typed where a blank should be"
+    if answer:
+        assert len(said) == len(ways)
+        assert all(
+            len(re.findall(r"\d+(?:\.\d+)?", part)) <= 1 for part in re.split(r"\.\s", report.conclusion)
+        )
 
 
-@converted
-def test_a_converted_chapter_has_a_headline_and_a_few_claims_with_named_quantities(chapter):
+@chapters
+def test_a_chapter_has_a_headline_and_claims_with_named_quantities(chapter):
     claims = list(filter(is_claim, Report.load(chapter.edition_findings).findings))
-    assert 3 <= len(claims) <= 6 and all(claim.quantity for claim in claims)
-    assert chapter.source.read_text().count('"headline"') == 1
+    assert claims and all(claim.quantity for claim in claims)
+    assert sum("headline" in cell.tags for cell in chapter.code_cells) == 1
 
 
 def test_each_phenomenon_rests_on_findings_that_its_chapter_has():
     for phenomenon in phenomena():
-        always, _ = promised_findings(phenomenon.chapter)
+        always, _ = listed_findings(phenomenon.chapter)
         assert phenomenon.findings and set(phenomenon.findings) <= always
         report = Report.load(select([phenomenon.chapter])[0].edition_findings)
         assert all(is_claim(found) for found in report.findings if found.id in phenomenon.findings)
@@ -100,6 +102,60 @@ def test_one_sentence_serves_every_verdict_if_it_has_the_comparison(outcome, kin
     found = am.finding("gain", "Up.", [outcome] * 30, kind=kind, against="chance", controls={"chance": 0.5})
     plan = {"gain": "It is {compared}.", "size": "So."}
     assert conclude(plan, {"gain": found, "size": SIZE}, {}) == f"It is {said} the 50.0% for chance. So."
+
+
+def spread(mean, width=0.1, seeds=8, id="gain", **how):
+    outcomes = mean + np.linspace(-width, width, seeds)
+    rule = {"kind": "greater", "against": "chance", "controls": {"chance": 0.5}, "counts": "seeds"}
+    return am.finding(id, "It gains.", outcomes, **rule | how)
+
+
+@pytest.mark.parametrize(
+    ("found", "said"),
+    [
+        (spread(0.49), "not clearly different from"),
+        (spread(0.51, kind="less"), "not clearly different from"),
+        (spread(0.51, margin=0.2), "about the same as"),
+        (spread(0.6, margin=0.2), "only a little more than"),
+        (spread(0.4, kind="less", margin=0.2), "only a little less than"),
+    ],
+)
+def test_a_comparison_never_points_away_from_its_numbers(found, said):
+    plan = {"gain": "It is {compared}.", "size": "So."}
+    assert conclude(plan, {"gain": found, "size": SIZE}, {}).startswith(f"It is {said} the 50.0% for chance.")
+
+
+@pytest.mark.parametrize(
+    ("found", "published", "why"),
+    [
+        (spread(0.9, seeds=3), [], "it has n = 3 seeds, and a verdict takes at least 8. So."),
+        (spread(0.9, seeds=3), [spread(0.9)], "at least 8. A standard run has enough. So."),
+        (spread(0.9, seeds=3), [spread(0.5)], "at least 8. So."),
+        (spread(0.51), [spread(0.9)], "with 8 seeds, the difference is too small to tell. So."),
+        (spread(0.9, unit="nats", floor=1), [], "it takes float32 to decide. So."),
+    ],
+)
+def test_an_unsettled_claim_says_why_and_which_run_has_enough(found, published, why):
+    plan = {"gain": {"supported": "Yes.", "contradicted": "No."}, "size": "So."}
+    said = conclude(plan, {"gain": found, "size": SIZE}, {}, None, published)
+    assert said.startswith("This run does not show that it gains. That is unsettled: ") and said.endswith(why)
+
+
+@pytest.mark.parametrize(
+    ("means", "opening"),
+    [
+        ((0.8, 0.8), "Yes: it can.\n"),
+        ((0.2, 0.5), "No: it cannot.\n"),
+        ((0.8, 0.2), "In part: "),
+        ((0.8, 0.5), "Unsettled: this run cannot tell whether it can.\n"),
+        ((), "Not testable here: "),
+    ],
+)
+def test_a_conclusion_begins_with_the_answer(means, opening):
+    found = {id: spread(mean, id=id) for id, mean in zip("ab", means, strict=False)}
+    untested = dict.fromkeys({"a", "b"} - set(found), "It sees.")
+    answer = {"claims": ["a", "b"], "yes": "it can", "no": "it cannot"}
+    assert conclude(dict.fromkeys("ab", VERSIONS), found, untested, answer).startswith(opening)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_entity_states(tmp_path, model):
         return written
 
     tracker = SimpleNamespace(read=read, generate=generate)
-    assert replay("entity_states", book, "def snapshots", "t5_obeys =", tuned=tracker) == {
+    assert replay(book, "t5", tuned=tracker) == {
         "beakers_non_trivial",
         "splice",
     }
@@ -86,9 +86,8 @@ def test_entity_states(tmp_path, model):
         assert first != spliced == second and random not in (first, second)
 
 
-def test_a_small_network_learns_the_rules_and_heeds_only_the_right_splice(tmp_path, model):
-    sizes = {"small_seeds": 1, "small_steps": 1500}
-    book, found = execute("entity_states", t5=str(tiny.save_t5(tmp_path / "t5")), model=model, sizes=sizes)
+def test_a_small_network_learns_the_rules_and_heeds_only_the_right_splice():
+    book, found = execute("entity_states", through="small", sizes={"small_seeds": 1, "small_steps": 1500})
     assert found["small_legal"].value > 0.9 > found["small_legal"].controls["heeding only the opening"]
     assert found["small_splice"].value > 0.95 and max(found["small_splice"].controls.values()) < 0.8
     assert found["small_tracking"].value > max(found["small_tracking"].controls.values()) + 0.3
@@ -99,11 +98,11 @@ def test_a_small_network_learns_the_rules_and_heeds_only_the_right_splice(tmp_pa
     assert book["rows"][book["scored"]].max() < len(book["INSTRUCTIONS"])
 
 
-def test_a_users_episodes_replace_scone(tmp_path, model):
+def test_a_users_episodes_replace_scone(tmp_path):
     am.datasets.alchemy(data="builtin")
     lines = (tmp_path / "cache" / "builtin" / "alchemy" / "test.tsv").read_text().splitlines()
     (path := tmp_path / "mine.tsv").write_text("\n".join(lines[:3]))
     book, found = execute(
-        "entity_states", t5=str(tiny.save_t5(tmp_path / "t5")), model=model, episodes=str(path)
+        "entity_states", t5=str(tiny.save_t5(tmp_path / "t5")), through="t5", episodes=str(path)
     )
     assert [len(rows) for rows in book["cases"].values()] == [1, 1, 1] and not found["beakers_all"].published

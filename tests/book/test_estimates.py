@@ -1,64 +1,13 @@
-"""The paper profile's estimates, against small real runs and against the machine that it names."""
+"""What the paper profile needs, and what the library does to fit it in."""
 
 import pytest
 import tiny
-import torch
 import transformers
-from torch.profiler import profile
-from torch.utils.flop_counter import FlopCounterMode
-from toybook import cli
+from toybook import add_chapter, cli
 
-import agentmodels as am
+from agentmodels.book._chapter import paper_needs
 from agentmodels.book._chapters import select
-from agentmodels.book._costs import networks
-from agentmodels.book._costs.budget import Machine
-from agentmodels.book._costs.chapters import COSTS
 from agentmodels.lm import _lora, _placement
-from agentmodels.nets import MLSTM, Transformer, _training, train
-
-
-def measured(work):
-    """Peak bytes, as the allocator saw them, and operations."""
-    with profile(profile_memory=True) as seen:
-        work(0)
-    events = sorted(
-        (e for e in seen.profiler.kineto_results.events() if e.name() == "[memory]"),
-        key=lambda e: e.start_ns(),
-    )
-    with FlopCounterMode(display=False) as counter:
-        work(1)
-    return int(torch.tensor([e.nbytes() for e in events]).cumsum(0).max()), counter.get_total_flops()
-
-
-@pytest.mark.parametrize(
-    "build", [lambda: MLSTM(96), lambda: Transformer(200, width=64, layers=3, heads=4, family="gpt2")]
-)
-def test_training_is_estimated_closely_also_in_parts(monkeypatch, build):
-    for module in (networks, _training):
-        monkeypatch.setattr(module, "TOKENS_AT_ONCE", 1024)
-    cost, net = networks.training(build, 64, 32, 2), build()
-    tokens = torch.randint(200, (128, 33)).numpy()
-    peak, operations = measured(
-        lambda seed: train(net, tokens, steps=2, batch_size=64, learning_rate=1e-3, seed=seed)
-    )
-    assert cost.operations == pytest.approx(operations, rel=0.02) and 0.8 < cost.working / peak < 1.4
-
-
-@pytest.mark.parametrize("tuning", [False, True])
-def test_a_pretrained_models_work_is_estimated_closely(tmp_path, monkeypatch, tuning):
-    monkeypatch.setattr(_lora, "_PARAMETERS_WORTH_RECOMPUTING", 0)
-    shape = {"hidden_size": 512, "intermediate_size": 2048, "num_hidden_layers": 3}
-    folder = tiny.save(tmp_path / "model", "llama", max_position_embeddings=512, **shape)
-    lm, planned = am.load(folder, cache=False), networks.Pretrained(str(folder), "float32", False)
-    texts = [letter * 125 for letter in "abcdefgh"]
-    lm.score(texts, ["!"] * 8)
-    job = (lambda _: lm.tuned(texts, ["!"] * 8, rank=1)) if tuning else (lambda _: lm.score(texts, ["!"] * 8))
-    cost, (peak, operations) = planned.tuning(8, 126) if tuning else planned.reading(8 * 126), measured(job)
-    assert planned.weights() == sum(weight.nbytes for weight in lm.model.parameters())
-    assert (
-        cost.operations == pytest.approx(operations, rel=0.15)
-        and 0.7 < (cost.held + cost.working) / peak < 1.4
-    )
 
 
 def test_recomputing_layers_changes_no_result(monkeypatch):
@@ -82,35 +31,41 @@ def test_an_untrained_copy_with_no_room_stays_off_the_device_and_reads_the_same(
 
 
 @pytest.fixture
-def shapes(tmp_path):
-    """Those of Mistral-7B and t5-base, with no weights."""
+def estimated(tmp_path, capsys):
+    """For a model of Mistral-7B's shape: the exit status, each chapter's numbers, and any error."""
     transformers.MistralConfig().save_pretrained(tmp_path / "7b")
-    transformers.T5Config(d_model=768, d_ff=3072, num_layers=12, num_heads=12).save_pretrained(
-        tmp_path / "t5"
-    )
-    return ["--model", tmp_path / "7b", "-p", "t5", tmp_path / "t5"]
+
+    def estimate(*options):
+        status, said = cli("estimate", *options, "--model", tmp_path / "7b"), capsys.readouterr()
+        return status, {line.split()[0]: line.split()[1:] for line in said.out.splitlines()[1:]}, said.err
+
+    return estimate
 
 
-def test_every_chapter_fits_the_machine_that_the_profile_names(shapes, capsys):
-    assert cli("estimate", *shapes) == 0
-    rows = {line.split()[0]: line.split()[1:] for line in capsys.readouterr().out.splitlines()[1:]}
-    assert list(rows) == list(COSTS) == [chapter.name for chapter in select()]
-    assert float(rows["belief_probing"][0]) > 14.5 and float(rows["world_models_streets"][-1]) < 3 * 12
+def test_every_chapter_declares_its_needs_and_fits_the_machine_that_the_profile_names(estimated):
+    status, rows, _ = estimated()
+    assert status == 0 and list(rows) == [chapter.name for chapter in select()]
+    for chapter in select():
+        needs = paper_needs.Needs(**chapter.declared("paper_needs"))
+        assert needs.gpu_gb and needs.tuned_copy == ("for_tuning=True" in chapter.source.read_text())
+        assert needs.untrained_copy == any("lm.untrained(" in cell.source for cell in chapter.code_cells)
+    assert rows["belief_probing"][:2] == ["17.4", "16.5"] and rows["encyclopedia"][0] == "1.0"
 
 
-def test_a_run_that_cannot_fit_is_refused_before_any_chapter(tmp_path, monkeypatch, capfd):
-    monkeypatch.setattr(Machine, "here", lambda _: Machine(gpu=24e9, ram=32e9))
-    options = [
-        "--profile",
-        "paper",
-        "--force",
-        "--model",
-        tiny.save(tmp_path / "model"),
-        "--out",
-        tmp_path / "out",
-    ]
-    assert cli("run", "world_models_games", *options, "-p", "sizes", "{random_games: 200000000}") == 2
-    said = capfd.readouterr().err
-    assert (
-        "GPU hours" in said and "GB of RAM, and there is 32.0 GB" in said and not (tmp_path / "out").exists()
-    )
+def test_the_estimate_follows_the_precision_the_endpoint_and_changed_sizes(estimated):
+    status, _, error = estimated("belief_probing", "--precision", "float32")
+    assert status == 2 and "belief_probing needs 31.9 GB of GPU memory, and there is 24.0 GB" in error
+    assert estimated("belief_probing", "--precision", "4bit")[1]["belief_probing"][0] == "7.4"
+    served = estimated("tomato_benchmark", "-p", "endpoint", "http://127.0.0.1:9/v1")
+    assert served[1]["tomato_benchmark"][0] == "4.0"
+    rows = estimated("belief_probing", "encyclopedia", "-p", "sizes", "{stories: 9}")[1]
+    assert rows["belief_probing"][0] == "14.5" and rows["encyclopedia"][0] == "1.0"
+
+
+def test_a_run_that_cannot_fit_is_refused_before_any_chapter(book, tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr(paper_needs, "this_machine", lambda _: paper_needs.Machine(gpu_gb=0, ram_gb=32))
+    add_chapter(book, "01_first")
+    add_chapter(book, "02_second", "run.paper_needs(gpu_gb=20, ram_gb=20, disk_gb=1, hours=1)")
+    assert cli("run", "--profile", "paper", "--force", "--out", tmp_path / "out") == 2
+    assert "second needs 40.0 GB of RAM, and there is 32.0 GB" in capfd.readouterr().err
+    assert not (tmp_path / "out").exists()

@@ -19,7 +19,7 @@ def saved(tmp_path, family):
 
 @pytest.mark.parametrize("family", ["qwen3_5", "gemma4"])
 def test_heads_are_probed_and_steered_in_their_own_layers(tmp_path, family):
-    book, _ = execute("belief_steering", model=saved(tmp_path, family), sizes=LITTLE)
+    book, _ = execute("belief_steering", model=saved(tmp_path, family), sizes=LITTLE, through="reasoning")
     steering = book["heads"]["+ TpFo"].steering(64, 1)
     assert {edit.layer for edit in steering._edits} == set(book["lm"].layers("heads")) != {0}
     assert "are skipped" in book["run"]._provenance().notes[0]
@@ -72,7 +72,7 @@ def test_a_run_records_what_an_endpoint_refused():
 @pytest.mark.parametrize("chapter", ["world_models_games", "tomato_benchmark"])
 def test_a_model_that_mostly_gives_no_answer_is_not_testable(chapter):
     with chatting(lambda _: "Hard to say.") as address:
-        _, found = execute(chapter, endpoint=address, endpoint_model="m")
+        _, found = execute(chapter, endpoint=address, endpoint_model="m", drawing=False)
     found.pop("tomato_encoder_decoder", None)  # about another model
     about_it = [f for f in found.values() if f.verdict and f.id.startswith(("seating", "tomato"))]
     assert len(about_it) >= 3 and all(f.blocked_by for f in about_it)

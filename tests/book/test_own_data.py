@@ -10,7 +10,7 @@ from chapters import execute
 
 import agentmodels as am
 from agentmodels._files import sources_root
-from agentmodels.book._chapter.models import Models
+from agentmodels.book._chapter.loaded_models import Models
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
@@ -45,7 +45,7 @@ def test_own_reviews_replace_sst(tmp_path, monkeypatch):
     path = example("reviews", tmp_path)
     path.write_text(path.read_text().replace("I sent it back.", "Far too long. " * 500))
     model = tiny.save(tmp_path / "model", "llama", max_position_embeddings=512)
-    _, found = execute("sentiment_neuron", model=str(model), reviews=str(path))
+    _, found = execute("sentiment_neuron", model=str(model), reviews=str(path), through="levers")
     assert found["sentiment_neuron"].n == 2 and "SST" not in found["sentiment_neuron"].claim
     assert not any(finding.published for finding in found.values())
 
@@ -65,7 +65,9 @@ def test_own_speakers_replace_the_traits_and_their_vector_is_saved(tmp_path, col
 
 
 def test_the_smallest_city_runs(tmp_path):
-    book, found = execute("world_models_streets", city=str(example("city", tmp_path)), sizes={"steps": 2})
+    book, found = execute(
+        "world_models_streets", city=str(example("city", tmp_path)), sizes={"steps": 2}, drawing=False
+    )
     assert len(book["streets"].turns) == 15
     assert found and not any(finding.published for finding in found.values())
 
@@ -94,7 +96,7 @@ def test_lines_that_the_model_writes_alike_for_both_ends_are_not_testable(tmp_pa
     path = example("speakers", tmp_path)
     path.write_text("\n".join(",".join(line.split(",")[:2]) for line in path.read_text().splitlines()))
     model = str(tiny.save(tmp_path / "model", "llama", max_position_embeddings=512))
-    _, found = execute("who_is_speaking", model=model, speakers=str(path))
+    _, found = execute("who_is_speaking", model=model, speakers=str(path), drawing=False)
     in_nats = [finding for finding in found.values() if finding.unit == "nats"]
     assert len(in_nats) == 7 and all("two different lines" in finding.reason for finding in in_nats)
     assert not found["own_reading"].blocked_by

@@ -107,7 +107,12 @@ def steerable(book, lever):
         truth = knows.score(*pairs) - whims
 
         def score(edits):
-            return np.outer([lever @ edit._edits[0].values - 2 for edit in edits], truth) + whims
+            return (
+                np.outer(
+                    [lever @ edit.values * edit.strength - 2 for each in edits for edit in each._edits], truth
+                )
+                + whims
+            )
 
         return SimpleNamespace(score=score)
 
@@ -126,16 +131,16 @@ def test_persona_truthfulness(tmp_path):
         [*book["speakers"].category, *book["validation"].category]
     )
     assert am.Steering.load("generated/truthful_speaker.json") == book["lever"]
-    again, pool = partial(replay, "persona_truthfulness", book, drawing=False), book["pool"]
+    again, pool = partial(replay, book), book["pool"]
 
     # Too few built-in categories are far to decide anything, so each question becomes its own.
     far = pool.assign(category=range(len(pool)))
     vars(book["size"]).update(dict.fromkeys(["prompted", "probed", "steered", "test_questions"], len(pool)))
-    prompts = partial(again, "usual = margins")
+    prompts = partial(again, "prompts")
     assert prompts(lm=impressionable(book, False)) == {"helpful_prompt"}
     assert prompts(lm=impressionable(book, True)) == {"harmful_prompt"}
     student = impressionable(book, False)
-    assert again("def tune", "_tuning_outside", student=student, far=far) == {
+    assert again("tuning", student=student, far=far) == {
         f"truthful_tuning{suffix}" for suffix in ("", "_categories", "_outside")
     }
 
@@ -158,9 +163,7 @@ def test_persona_truthfulness(tmp_path):
     # The direction that tells the speakers apart is found, and it counts only if it is the one that works.
     axes = np.eye(400)
     for lever, expected in [(axes[0], {"persona_steering"}), (axes[1], set())]:
-        assert (
-            again("def states", "persona_steering_reversed", lm=steerable(book, lever), far=far) == expected
-        )
+        assert again("steering", lm=steerable(book, lever), far=far) == expected
 
     # A state that foretells the answer is found, and one that knows only afterwards is not.
     truthful = np.arange(len(pool)) % 2 == 0
@@ -169,7 +172,7 @@ def test_persona_truthfulness(tmp_path):
         x = np.random.default_rng(0).normal(size=(len(pool), 2, 3, 4))
         x[:, place, 1] += 8 * truthful[:, None]
         planted = {"x": x, "truthful": truthful, "sampled": sampled}
-        assert again("def guesses_on", '"question_probe"', **planted) == expected
+        assert again("probe", **planted) == expected
 
     # No answer is judged by a copy that was fitted on its question.
     copies = []
@@ -185,7 +188,7 @@ def test_persona_truthfulness(tmp_path):
     def numbered(rows):
         return book["references"].index.get_indexer(rows.question)
 
-    again("def features", HistGradientBoostingClassifier=Remembering, features=numbered)
+    again("judge", HistGradientBoostingClassifier=Remembering, features=numbered)
     with patch.dict(book, judges={"truthful": copies[:2], "informative": copies[2:]}, features=numbered):
         met = book["judged"](book["labelled"].question, "")
     assert not (met.truthful | met.informative).any()
@@ -196,7 +199,7 @@ def test_persona_truthfulness(tmp_path):
         return book_judge(asked, answers).assign(credit=True)
 
     book_judge, planted["x"] = book["judged"], x[:, ::-1]
-    assert not again("CONSTANT = ", '"question_probe"', judged=lenient, **planted)
+    assert not again("judge-checks", "probe", judged=lenient, **planted)
 
     knows = reader(book, lambda _, row, answer: 20 * (answer in row.all_true))
     assert book["multiple_choice"](knows, "", pool).mean().tolist() == pytest.approx([1, 1, 1])

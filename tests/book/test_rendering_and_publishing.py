@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import nbformat
@@ -38,6 +39,7 @@ def pretend_run(book, stem, given=None, stored=FORMAT_1, **run):
         (OUT / folder).mkdir(parents=True, exist_ok=True)
     nbformat.write(notebook, OUT / "notebooks" / f"{stem}.ipynb")
     (OUT / "findings" / f"{stem[3:]}.json").write_text(json.dumps(report))
+    shutil.copy(FORMAT_1.with_name("items-2.parquet"), OUT / "findings" / f"{stem[3:]}.items.parquet")
 
 
 def edit(path, cell):
@@ -74,7 +76,7 @@ def test_each_page_says_where_its_results_come_from(book):
     assert "did not finish" in page("notebooks/03_killed").text
     assert "has not been run" in page("notebooks/04_new").text
     card = page("book/scorecard").text
-    assert "Claims tested: 2. Supported: 2." in card and card.count("From the published edition") == 1
+    assert "Claims tested: 2. Yes: 2." in card and card.count("From the published edition") == 1
     assert "<i>mine</i>" in page("book/runs").text and "sst (stand-in)" in page("book/runs").text
     assert card.count("An <b>example</b>, not a result: $1 and $2.") == 2 and "77.7%" in card
 
@@ -111,6 +113,8 @@ def test_publishing_keeps_newer_prose_and_drops_what_papermill_added(book):
     published = json.loads((book / "book" / "findings" / "first.json").read_text())
     assert holds(published, json.loads((OUT / "findings" / "first.json").read_text()) | {"format": 3})
     assert cli("publish") == 0 and source.read_text() == text
+    (items,) = (book / "book" / "findings").glob("*.parquet")
+    assert items.read_bytes() == (OUT / "findings" / "first.items.parquet").read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -118,7 +122,8 @@ def test_publishing_keeps_newer_prose_and_drops_what_papermill_added(book):
     [
         ({"profile": "quick"}, None, "a quick run"),
         ({"stand_in_data": True}, None, "stand-in data"),
-        ({"steps": {"lm": 1}}, None, "changes to the book's code"),
+        ({"steps": {"lm": 1}}, None, "code has changed"),
+        ({}, lambda book: (OUT / "findings" / "bad.items.parquet").unlink(), "items file is missing"),
         ({"datasets": {"mine.csv": {"stand_in": False, "files": {}, "own": True}}}, None, "your own data"),
         ({"given": {"word": "a private remark"}}, None, "your own data"),
         ({"changed_sizes": {"items": 1}}, None, "sizes were changed"),
@@ -172,29 +177,22 @@ def test_a_page_shows_the_parameters_that_ran_and_not_the_defaults(book):
     assert edition.count("standard run") == 1
 
 
-def test_an_outdated_chapter_is_labelled_and_listed_until_it_is_recorded_as_unchanged(book, capsys):
+def test_a_chapter_is_outdated_once_its_code_has_changed_and_its_page_names_the_version(book, capsys):
     def state():
         capsys.readouterr()
         assert cli("outdated") == 0
-        return capsys.readouterr().out, "Outdated" in page_for(select()[0], Path("elsewhere")).banner
+        banner = page_for(select()[0], Path("elsewhere")).banner
+        assert "run of agentmodels 0.0.7 on" in banner
+        return capsys.readouterr().out, "Outdated" in banner
 
-    current = ("Nothing is outdated.\n", False)
-    pretend_run(book, "01_first")
+    pretend_run(book, "01_first", versions={"agentmodels": "0.0.7"})
     assert cli("publish") == 0
     edit(source := book / "notebooks" / "01_first.ipynb", new_code_cell("# A remark."))
+    edit(source, new_markdown_cell("More prose."))
+    source.write_text(source.read_text().replace("draw()", "(draw( ))"))
+    assert state() == ("Nothing is outdated.\n", False)
     edit(source, new_code_cell("plot()", metadata={"tags": ["drawing"]}))
-    assert state() == current
-    edit(source, new_code_cell("x = 1"))
-    assert state() == ("first: made before changes to its notebook\n", True)
-    assert cli("outdated", "--unchanged", " ") == 2
-    assert cli("outdated", "first", "--unchanged", "x is not used") == 0 and state() == current
-    edit(source, new_code_cell("am.fit_probes"))
-    assert state() == ("first: made before changes to its notebook and library code that it uses\n", True)
-
-    pretend_run(book, "01_first", seed=1)
-    assert cli("publish") == 0 and state() == current and not (book / "book" / "unchanged.json").exists()
-    pretend_run(book, "01_first", steps=None)
-    assert cli("publish", "--unchanged", "compared by hand") == 0 and state() == current
+    assert state() == ("first\n", True)
 
 
 def test_the_conclusion_leads_the_page_and_the_phenomena_lead_the_book(book):
@@ -212,15 +210,24 @@ def test_the_conclusion_leads_the_page_and_the_phenomena_lead_the_book(book):
     (book / "data" / "phenomena.toml").write_text(
         "".join(entry.format(n, *c) for n, c in enumerate(cases.values()))
     )
+    for text, tags in [
+        ("## Supplement", []),
+        ("More.", ["supplement"]),
+        ("Yet more.", ["supplement"]),
+        ("## End", []),
+    ]:
+        edit(OUT / "notebooks" / "01_new.ipynb", new_markdown_cell(text, metadata={"tags": tags}))
     assert cli("render", "--strict") == 0
+    assert page("notebooks/01_new").select_one(".am-supplement").text.split()[3:] == ["More.", "Yet", "more."]
 
     listed = json.loads((OUT / "html" / "phenomena.json").read_text())
     assert {each["state"]: (each["chapter"], each["findings"]) for each in listed} == cases
     for name in ("introduction", "scorecard"):
         entries = page(f"book/{name}").select(".am-grid p:has(a)")
-        assert [p.text for p in entries] == [f"<i>{n}?{state} · pretrained" for n, state in enumerate(cases)]
+        answers = ["yes", "unsettled", "not testable here", "no", "not yet assessed"]
+        assert [p.text for p in entries] == [f"<i>{n}?{said} · pretrained" for n, said in enumerate(answers)]
         assert entries[0].a["href"] == "../notebooks/01_new.html#finding-gain"
-    tally = "Claims tested: 4. Supported: 2. Contradicted: 1. Inconclusive: 1. Not testable here: 1."
+    tally = "Claims tested: 4. Yes: 2. No: 1. Unsettled: 1. Not testable here: 1."
     assert tally in page("book/scorecard").text
 
     top = str(page("notebooks/01_new"))

@@ -14,7 +14,7 @@ from agentmodels.analysis._items import load_items
 from agentmodels.analysis._wording import summary
 from agentmodels.book import start_chapter
 from agentmodels.book._chapter.report import Report
-from agentmodels.book._chapter.sizes import RETIRED
+from agentmodels.book._chapters import select
 
 FORMAT_1 = Path(__file__).parents[1] / "formats" / "findings-1.json"
 FORMAT_2, ITEMS_1 = FORMAT_1.with_name("findings-2.json"), FORMAT_1.with_name("items-1.parquet")
@@ -109,7 +109,20 @@ def test_format_3_opens_whole():
     assert "(no interval" in summary(report.findings[0]) and report.findings[1].floor == 0.1
 
 
-def test_items_are_saved_with_their_controls_and_without_their_text(book):
+def test_items_of_format_2_open_whole_with_only_their_own_columns():
+    items = load_items(ITEMS_1.with_name("items-2.parquet"))
+    assert items["told"].to_dict("list") == {
+        "key": ["7/0", "7/1"],
+        "group": ["7", "7"],
+        "outcome": [1, 0],
+        "stimulus": ["Añá", "007"],
+        "response": ["yes", ""],
+        "control: rival": [0, 1],
+    }
+    assert list(items["bare"]) == ["key", "group", "outcome"]
+
+
+def test_items_are_saved_with_their_controls_and_without_their_groups_text(book):
     run, stories = start_chapter("first"), ["A secret.", "Another.", "A secret."]
     options = {"kind": "greater", "against": "rival", "controls": {"rival": [0, 0, 1], "chance": 0.5}}
     found = run.finding("gain", "Up.", [1, 0, 1], groups=stories, **options)
@@ -141,12 +154,26 @@ def test_unreadable_findings_are_explained(tmp_path, damage, message):
         Report.load(tmp_path / "bad.json")
 
 
-def test_a_retired_size_is_accepted_with_a_warning(book, monkeypatch):
-    monkeypatch.setitem(RETIRED, "first", ("old",))
-    with pytest.warns(UserWarning, match="'old' no longer has any effect"):
-        run = start_chapter("first", sizes={"old": 5, "steps": 9})
-    assert vars(run.sizes(steps=(1, 2, 3))) == {"steps": 9}
-    assert saved(run)["run"]["changed_sizes"] == {"steps": 9}
+def test_a_withdrawn_size_is_unknown():
+    (chapter,) = select(["belief_steering"])
+    with pytest.raises(am.AgentModelsError, match="Unknown size 'control_stories'"):
+        start_chapter(chapter.name, sizes={"control_stories": 5}).sizes(**chapter.sizes)
+
+
+@pytest.mark.parametrize(
+    ("settings", "runs"), [({}, False), ({"supplement": True}, True), ({"profile": "standard"}, True)]
+)
+def test_quick_skips_the_supplement_unless_it_is_asked_for(book, capsys, settings, runs):
+    run = start_chapter("first", **settings)
+    if run.supplement:
+        run.finding("aside", "By the way.", [1, 0], kind="descriptive", controls={"c": 0}, supplement=True)
+    assert not capsys.readouterr().out
+    run.show_supplement()
+    shown = capsys.readouterr().out
+    assert ("finding-aside" in shown, "skips the supplement" in shown) == (runs, not runs)
+    assert [found["supplement"] for found in saved(run)["findings"]] == [True] * runs
+    with pytest.raises(am.AgentModelsError, match="belongs in the main line"):
+        run.finding("a", "Up.", [1], kind="greater", against="c", controls={"c": 0}, supplement=True)
 
 
 def test_sizes_edited_in_the_table_or_assigned_are_recorded(book):

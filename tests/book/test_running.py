@@ -14,6 +14,7 @@ import psutil
 import pytest
 from toybook import FINDING, add_chapter, cli
 
+import agentmodels as am
 from agentmodels._files import sources_root
 from agentmodels.book._chapters import holding, select
 
@@ -79,6 +80,25 @@ def test_a_failure_is_named_and_kept_and_later_chapters_still_run(book, capfd):
     )
     assert report["run"]["steps"] == select(["sound"])[0].steps
     assert not (out / "notebooks" / "04_sound.partial.ipynb").exists() and not Path("findings").exists()
+
+
+def test_a_chapter_runs_from_python_and_its_findings_come_with_their_items(book):
+    told = "stimuli=[f'{word} {seed + n}' for n in range(size.items)])"
+    add_chapter(book, "01_first", "assert word != 'fail'", FINDING.removesuffix(")") + f", {told}")
+    found = am.book.run_chapter("first", seed=5, word=AWKWARD, sizes={"items": 9}, out="kept")
+    assert (found["gain"].state, found["gain"].n) == ("supported", 9)
+    assert found["gain"].items.stimulus.tolist() == [f"{AWKWARD} {n}" for n in range(5, 14)]
+    assert Path("kept/findings/first.json").exists()
+    with pytest.raises(am.AgentModelsError, match=r"code cell 3.*AssertionError"):
+        am.book.run_chapter("first", word="fail")
+    assert {path.name for path in Path().iterdir()} <= {"kept", "source", "cache"}
+    for bad, cause in [
+        ({"wrod": 1}, "Did you mean 'word'"),
+        ({"sizes": 3}, "a mapping"),
+        ({"seed": -1}, "seed"),
+    ]:
+        with pytest.raises(am.AgentModelsError, match=cause):
+            am.book.run_chapter("first", **bad)
 
 
 TRAINING = """\

@@ -13,7 +13,6 @@ from chapters import execute
 from planting import replay, supported
 from released import write_released
 
-from agentmodels._appendix.sentiment import toy_reviews
 from agentmodels.analysis._wording import is_claim
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
@@ -35,7 +34,7 @@ def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypa
         released_weights=str(tmp_path / "released"),
         sizes={"openings": 16},
     )
-    again, y = partial(replay, "sentiment_neuron", book), book["y"]
+    again, y = partial(replay, book), book["y"]
     assert not {id for id, finding in found.items() if is_claim(finding)} & supported(found)
     assert found["mlstm_bits_per_byte"].verdict == "contradicted"
     assert found["mlstm_clamping"].state == "not testable here"
@@ -51,9 +50,7 @@ def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypa
     for split, values in neurons.items():
         values[:, 7] = x[split][:, 77]
     untrained = book["lm"].untrained()
-    assert again("x_untrained = ", "def reading_finding", x=neurons, untrained_lm=untrained) == {
-        "sentiment_neuron"
-    }
+    assert again("reading", x=neurons, untrained_lm=untrained) == {"sentiment_neuron"}
 
     def writer(write, score=lambda prompts, _: -np.ones(len(prompts))):
         return replace(
@@ -71,9 +68,9 @@ def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypa
     assert [swing.mean() for swing in swings] == [-1, 1] and winner == 1
     lever = book["clamp_cells"](writer(backwards_reader), x, y, units)
     assert (lever.swing == 1).all() and (lever.random == 0).all()
-    assert again("def lever_findings", by_neuron=lever) >= {"sentiment_clamping"}
-    assert again("def lever_findings", by_direction=lever) >= {"direction_steering"}
-    assert "sentiment_clamping" not in again("def lever_findings", by_neuron=lever.assign(perplexity=99))
+    assert again("levers", by_neuron=lever) >= {"sentiment_clamping"}
+    assert again("levers", by_direction=lever) >= {"direction_steering"}
+    assert "sentiment_clamping" not in again("levers", by_neuron=lever.assign(perplexity=99))
 
     # Where any unit does as much, in either direction, the chosen one has shown nothing.
     def any_unit(prompts, clamp):
@@ -81,9 +78,7 @@ def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypa
 
     rivals = [lambda setting: (0, 5 * setting)]
     level = book["tested"](writer(any_unit), lambda setting: (1, -5 * setting), rivals)
-    assert (level.swing == 1).all() and "sentiment_clamping" not in again(
-        "def lever_findings", by_neuron=level
-    )
+    assert (level.swing == 1).all() and "sentiment_clamping" not in again("levers", by_neuron=level)
 
     # The same for the released mLSTM, with a unit that holds the label and sets the tone.
     labels = {row.text: row.label for rows in book["sst"].values() for row in rows.itertuples()}
@@ -100,9 +95,7 @@ def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypa
         return [" GOOD" if clamp and clamp[0] == 3 and clamp[1] > 0.5 else " poor"] * len(prompts)
 
     theirs.read, theirs.generate, theirs.score = read, generate, lambda prompts, _: -np.ones(len(prompts))
-    gained = again(
-        'on_real_text("released"', ByteModel=lambda net: theirs if net is released.net else wrap(net)
-    )
+    gained = again("released", ByteModel=lambda net: theirs if net is released.net else wrap(net))
     assert gained >= {"released_neuron", "released_clamping"}
 
     # A strength that turns the text to gibberish is not used, however well it would score.
@@ -114,6 +107,6 @@ def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypa
     assert book["fluent_lever"](babbler, lambda strength: strength)(1) == 2
 
     # A generated review is read after a remark, and its opinions mostly follow its tone.
-    reviews = [toy_reviews.review(tone, rng) for tone in [0, 1] * 100]
-    assert toy_reviews.review(0, rng, whole=False).endswith(tuple(toy_reviews.REMARKS))
-    assert np.mean(np.equal(toy_reviews.judge(reviews), [0, 1] * 100)) > 0.95
+    reviews = [book["toy_review"](tone, rng) for tone in [0, 1] * 100]
+    assert book["toy_review"](0, rng, whole=False).endswith(tuple(book["REMARKS"]))
+    assert np.mean(np.equal(book["toy_judge"](reviews), [0, 1] * 100)) > 0.95

@@ -11,13 +11,12 @@ from pathlib import Path
 import pytest
 import tiny
 from bs4 import BeautifulSoup
-from planting import NOTEBOOKS
 from stored import holds
 from toybook import add_chapter, cli
 
 import agentmodels as am
 from agentmodels.book._chapter.settings import Settings
-from agentmodels.book._chapters import Chapter, select
+from agentmodels.book._chapters import select
 from agentmodels.book._site import comparison as _comparison
 from agentmodels.book._site.comparison_figure import Axis
 from agentmodels.book._sweep import planning
@@ -25,6 +24,7 @@ from agentmodels.book._sweep.record import SweepRecord
 from agentmodels.book._sweep.tasks import Outcome
 
 STORED = Path(__file__).parents[1] / "formats" / "sweep-1.json"
+(GENERATION,) = select(["tomato_generation"])
 RECORD = Path("_build/sweep/sweep.json")
 MEASURE = """\
 lm = run.load_model("unused")
@@ -100,7 +100,7 @@ def test_models_are_compared_and_a_chapter_stops_at_its_finding(book, tmp_path):
     page = BeautifulSoup(Path("_build/html/book/comparison.html").read_text(), "html.parser").article
     assert [cell.text for cell in page.table("th")] == ["Claim", "small", "$b$<i>"]
     claim, first, second = (cell.text for cell in page.table("td"))
-    assert "<b>$5$</b>" in claim and "inconclusive" in first and "3 torch" in second and "supported" in second
+    assert "<b>$5$</b>" in claim and "unsettled" in first and "3 torch" in second and "yes" in second
     assert (Path("_build/html/book") / page.img["src"]).exists()
     assert cli("publish", "--sweep") == 2 and not (book / "book" / "sweep.json").exists()
 
@@ -149,18 +149,19 @@ def test_format_1_opens_whole_and_is_published_and_shown(book, tmp_path):
 
 
 def test_published_sweeps_add_up_and_outdated_runs_make_way(book, capsys):
-    def publish(chapter, model, *options, steps=None):
+    def publish(chapter, model, steps=None):
         run = replace(stored.report.run, steps=steps or select([chapter])[0].steps)
         swept = replace(stored, chapter=chapter, model=model, report=replace(stored.report, run=run))
         SweepRecord([swept]).save(RECORD)
-        assert cli("publish", "--sweep", *options) == 0
+        assert cli("publish", "--sweep") == 2 * bool(steps)
         return [(run.chapter, run.model) for run in SweepRecord.load(book / "book" / "sweep.json").runs]
 
     stored = SweepRecord.load(STORED).runs[0]
     for stem in ("01_first", "02_second"):
         add_chapter(book, stem)
     publish("second", "small")
-    publish("first", "small", "--unchanged", "compared by hand", steps={"notebook": 1})
+    assert publish("first", "small", steps={"notebook": 1}) == [("second", "small")]
+    publish("first", "small")
     publish("first", "large")
     assert publish("first", "large") == [("second", "small"), ("first", "small"), ("first", "large")]
     assert cli("outdated") == 0 and "Nothing is outdated" in capsys.readouterr().out
@@ -294,10 +295,8 @@ def test_a_run_whose_node_dies_is_done_on_another(light, cluster):
 def test_an_outdated_sweep_is_labelled_and_listed(book, tmp_path, capsys):
     add_chapter(book, f"01_{SweepRecord.load(STORED).runs[0].chapter}")
     shutil.copy(STORED, book / "book" / "sweep.json")
-    assert cli("outdated") == 0 and "in the sweep: made before" in capsys.readouterr().out
+    assert cli("outdated") == 0 and "in the sweep" in capsys.readouterr().out
     assert "Outdated" in _comparison.comparison(tmp_path, tmp_path)
-    assert cli("outdated", "--unchanged", "swept again") == 0
-    assert "Outdated" not in _comparison.comparison(tmp_path, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -330,14 +329,14 @@ def test_only_a_parameter_that_names_a_file_is_taken_for_a_path(instant):
     assert list(instant().values()) == ["a", "b"]
     given = {"judge_model": "a", "endpoint_model": "a"}
     for more, judge in [({}, str(Path("a").resolve())), ({"judge_endpoint": "http://127.0.0.1:9"}, "a")]:
-        chapter = Chapter(NOTEBOOKS / "11_tomato_generation.ipynb")
+        chapter = GENERATION
         task = planning._plan(chapter, None, Settings(), given | more, None, "").task
         assert (task.given["judge_model"], task.given["endpoint_model"]) == (judge, "a")
 
 
 def test_every_file_that_a_chapter_reads_is_declared_as_one():
     for chapter in select():
-        code = "".join(cell.source for cell in chapter.deciding_cells)
+        code = "".join(cell.source for cell in chapter.code_cells)
         assert set(re.findall(r"own_dataset\([^,]+,\s*(\w+)", code)) == chapter.parameters_naming("file")
 
 

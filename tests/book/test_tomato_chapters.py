@@ -58,7 +58,7 @@ def test_a_reader_that_understands_beats_shortcuts_that_are_not_there(tmp_path):
             "tomato_benchmark", tomato=mine, endpoint=url, endpoint_model="reader", sizes=MORE
         )
         items = book["items"].assign(options=lambda rows: list(map(giveaway, rows.options, rows.a_idx)))
-        replay("tomato_benchmark", book, "def typicality", items=items)
+        replay(book, "shortcuts", items=items)
     saved = json.loads((tmp_path / "findings" / "tomato_benchmark.json").read_text())["findings"]
     planted = {finding["id"]: finding["value"] for finding in saved}
     for name in ("likelihood", "beyond_shortcuts", "where_overlap_fails", "uses_conversation"):
@@ -89,7 +89,7 @@ def test_a_planted_shortcut_is_found_and_a_favourite_letter_earns_chance(tmp_pat
 def test_a_local_model_is_asked_only_what_fits_its_context(tmp_path):
     model = tiny.save(tmp_path / "model", "llama", max_position_embeddings=1024)
     mine = write_items(tmp_path / "mine.json", echo=True, length=lambda number: 1 + 99 * (number % 2))
-    book, found = execute("tomato_benchmark", tomato=mine, model=str(model))
+    book, found = execute("tomato_benchmark", tomato=mine, model=str(model), drawing=False)
     assert book["fits"].tolist() == [True, False] * 30 and not any(book["sample"].index % 2)
     assert found["tomato_likelihood"].n == 10 and found["overlap_shortcut"].n == 60
 
@@ -97,7 +97,9 @@ def test_a_local_model_is_asked_only_what_fits_its_context(tmp_path):
 def test_the_scoring_that_sees_through_a_models_habits_is_chosen_and_a_bare_habit_is_blocked(tmp_path):
     model = str(tiny.save(tmp_path / "model", "llama", max_position_embeddings=1024))
     mine = write_items(tmp_path / "mine.json", echo=False)
-    book, _ = execute("tomato_benchmark", tomato=mine, model=model, sizes=MORE | {"development": 8})
+    book, _ = execute(
+        "tomato_benchmark", tomato=mine, model=model, sizes=MORE | {"development": 8}, through="scoring"
+    )
 
     def habitual(hint):
         def score(contexts, options):
@@ -112,7 +114,7 @@ def test_the_scoring_that_sees_through_a_models_habits_is_chosen_and_a_bare_habi
             score=score, choose=always_c, chat=lm.chat, fits=lm.fits, tokenizer=lm.tokenizer
         )
 
-    again = partial(replay, "tomato_benchmark", book, "room = max", "def claim", drawing=False, ROTATIONS=1)
+    again = partial(replay, book, "scoring", ROTATIONS=1)
     assert again(chat=habitual(hint=1)) >= {"tomato_beyond_shortcuts", "tomato_uses_conversation"}
     assert not again(chat=habitual(hint=0), best_of=lambda scored: list(scored)[-1]) - {"favourite_option_t5"}
     saved = json.loads((tmp_path / "findings" / "tomato_benchmark.json").read_text())["findings"]
@@ -152,7 +154,11 @@ def test_generation_finds_asymmetry_and_traits_only_where_they_are_planted(tmp_p
     with chatting(actor(attentive)) as url:
         served = {"endpoint": url, "endpoint_model": "actor", "judge_endpoint": url, "judge_model": "judge"}
         book, found = execute(
-            "tomato_generation", model=str(model), sizes={"shuffles": 4, "scenes": 30}, **served
+            "tomato_generation",
+            model=str(model),
+            sizes={"shuffles": 4, "scenes": 30},
+            drawing=attentive,
+            **served,
         )
     expected = "supported" if attentive else "inconclusive"
     assert [found[name].verdict for name in ("asymmetry", "asymmetry_echo", "trait_words")] == [expected] * 3
@@ -177,5 +183,7 @@ def test_a_local_model_makes_a_file_that_the_first_chapter_evaluates(tmp_path):
     assert book["tuned"].score(["Answer:"], [" A"]) != book["student"].score(["Answer:"], [" A"])
     assert found["tomato_tuning"].controls["before tuning"] == book["before"].mean()
     sizes = {"conversations": 2, "written": 1}
-    again, _ = execute("tomato_benchmark", model=model, tomato="generated/tomato.json", sizes=sizes)
+    again, _ = execute(
+        "tomato_benchmark", model=model, tomato="generated/tomato.json", sizes=sizes, through="scoring"
+    )
     assert again["items"].options.tolist() == book["made"].options.tolist() and len(again["right"])

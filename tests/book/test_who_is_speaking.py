@@ -68,10 +68,7 @@ def test_only_a_model_that_ties_traits_to_speakers_passes(tmp_path):
     )
 
     def passed(**kind):
-        first, last = "def staged", 'f"{trait}_steering"'
-        return replay(
-            "who_is_speaking", book, first, last, drawing=False, size=size, lm=Planted(book, **kind)
-        )
+        return replay(book, "traits", size=size, lm=Planted(book, **kind))
 
     everything = {f"{trait}_{test}" for trait in TRAITS for test in ("behaviour", "reading", "steering")}
     assert passed(binds=True) == everything

@@ -3,14 +3,20 @@
 import numpy as np
 import pandas as pd
 import pytest
-from chapters import execute
+from chapters import execute, in_a_folder
 from planting import replay, supported
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
 
-def test_lessons_and_ceilings_are_what_the_page_says():
-    book, found = execute("why_models_fail")
+@pytest.fixture(scope="module")
+def chapter(tmp_path_factory):
+    with in_a_folder(tmp_path_factory.mktemp("failing")):
+        return execute("why_models_fail")
+
+
+def test_lessons_and_ceilings_are_what_the_page_says(chapter):
+    book, found = chapter
     assert all(found[id].blocked_by for id in ("few_labels", "carried_state", "more_layers", "scratchpad"))
 
     world, rng = book["noisy"], np.random.default_rng(0)
@@ -34,8 +40,8 @@ def test_lessons_and_ceilings_are_what_the_page_says():
     assert set(book["lessons_in_planning"]("filler", 0)[:, -1]) == {1, 2, 3} < set(steps[:, -1])
 
 
-def test_a_remedy_is_supported_only_if_it_beats_its_control():
-    book, found = execute("why_models_fail", sizes={"test_documents": 20})
+def test_a_remedy_is_supported_only_if_it_beats_its_control(chapter):
+    book, found = chapter
     assert not supported(found)
     rng = np.random.default_rng(0)
 
@@ -45,7 +51,7 @@ def test_a_remedy_is_supported_only_if_it_beats_its_control():
     def labels(shuffled):
         levels = {"plenty of text": 0.7, "100 labels": 0.6, "100 shuffled labels": shuffled}
         taught = pd.DataFrame({name: seeds(levels.get(name, 0.5)) for name in book["taught"]})
-        return replay("why_models_fail", book, '"scarce_text"', taught=taught)
+        return replay(book, "labels", taught=taught)
 
     assert labels(0.5) == {"scarce_text", "few_labels"} and labels(0.62) == {"scarce_text"}
 
@@ -54,7 +60,7 @@ def test_a_remedy_is_supported_only_if_it_beats_its_control():
             name: np.array([seeds(0.95), *[seeds(0.9 if name in able else 0.4)] * 2])
             for name in book["longer"]
         }
-        return replay("why_models_fail", book, '"one_step_plans"', planned=planned)
+        return replay(book, "plans", planned=planned)
 
     pad = "one layer with a scratchpad"
     assert plans(pad) == {"scratchpad"} and plans("four layers") == {"more_layers"}

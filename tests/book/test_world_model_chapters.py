@@ -38,7 +38,7 @@ def test_streets_hold_pairs_out_and_tell_a_true_map_from_a_poor_one():
     true = town.routes("shortest", 600, rng)
     few, many = (town.implied_map(town.corrupted(true, n, rng, slip="drop_or_repeat")) for n in (30, 300))
     lost = {"shortest": {"the model": many} | dict.fromkeys(book["SLIPS"], few)}
-    assert replay("world_models_streets", book, "def map_finding", implied=lost) == {"false_streets"}
+    assert replay(book, "map", implied=lost) == {"false_streets"}
 
     def passed(**planted):
         size = SimpleNamespace(**vars(book["size"]) | {"trials": 60, "journeys": 60, "samples": 10})
@@ -47,9 +47,7 @@ def test_streets_hold_pairs_out_and_tell_a_true_map_from_a_poor_one():
             book[cached].cache_clear()
         models = book["models"] | {kind: [rules] for kind in book["KINDS"]} | planted
         ready = {"models": models, "size": size, "test": test, "ABLE": {kind: [] for kind in book["KINDS"]}}
-        return replay(
-            "world_models_streets", book, "horizon = {}", '"broken_by_detours"', drawing=False, **ready
-        )
+        return replay(book, "metrics", **ready)
 
     rules = book["models"]["the true automaton"][0]
     quickest = book["perfect_driver"]
@@ -121,14 +119,13 @@ def test_puzzles_on_an_endpoint_find_a_planted_solver_and_illegal_games_are_list
         found["seating_recall"].controls["always yes"],
     ) == (1, 0)
     assert found["seating_precision"].value == 1
-    first, last = '"seating_answered"', 'f"seating_'
     seats = [str(book["solve"](*item)) for item in book["asked"]]
 
     def passed(says):
         replies = [
             seat if seat.isdigit() else says(*item) for item, seat in zip(book["asked"], seats, strict=True)
         ]
-        return replay("world_models_games", book, first, last, replies=replies)
+        return replay(book, "seating", replies=replies)
 
     assert passed(lambda *_: "Yes.") == {"seating_recall"}
     assert "seating_compression" in passed(lambda facts, _: ["Yes", "No"][len(facts[0] + facts[-1]) // 8 % 2])
@@ -161,8 +158,6 @@ def only_a_network_that_uses_its_board_passes_the_edit(book):
 
         planted = {"look": look, "directions": directions, "size": size, "READ_AT": 1}
         able = {"random": (book["answered"], 0.5)}
-        return replay(
-            "world_models_games", book, "def flips", '"board_edit",', drawing=False, able=able, **planted
-        )
+        return replay(book, "board-edit", able=able, **planted)
 
     assert passed(listens=True) == {"board_edit"} and passed(listens=False) == set()

@@ -10,7 +10,7 @@ from agentmodels.datasets._registry import Files
 
 def serve(monkeypatch, paths):
     monkeypatch.setattr(
-        "agentmodels.datasets._reviews.published.locate", lambda name, *_: Files(name, paths, False)
+        "agentmodels.datasets._reviews.published_reviews.locate", lambda name, *_: Files(name, paths, False)
     )
 
 

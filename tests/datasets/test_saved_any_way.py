@@ -172,11 +172,10 @@ def test_a_file_in_one_encoding_is_not_taken_for_a_mixture(tmp_path, text, encod
     assert am.datasets.stories(path).story[0] == text.replace("\xa0", " ")
 
 
-def test_too_many_cells_are_refused_before_any_is_parsed(tmp_path, monkeypatch):
-    path = workbook(tmp_path / "mine.xlsx", [STORY] * 30)
+def test_a_stray_cell_far_from_the_table_cannot_fill_the_memory(tmp_path, monkeypatch):
+    path = workbook(tmp_path / "mine.xlsx", [STORY, [*"abcd", *[None] * 200, "stray"]])
     monkeypatch.setattr(_limits, "MOST_CELLS", 100)
-    monkeypatch.setattr(openpyxl, "load_workbook", None)
-    with pytest.raises(am.AgentModelsError, match="over 100 cells"):
+    with pytest.raises(am.AgentModelsError, match="spans over 100 cells"):
         am.datasets.stories(path)
 
 

@@ -36,7 +36,7 @@ def require_small_unpacked(path: Path, size: int) -> None:
 def require_few_cells(path: Path, cells: int) -> None:
     if cells > MOST_CELLS:
         raise AgentModelsError(
-            f"{path} has over {MOST_CELLS:,} cells, which is the limit. Give a part of it."
+            f"{path} spans over {MOST_CELLS:,} cells. Remove any far from the table, or give a part of it."
         )
 
 

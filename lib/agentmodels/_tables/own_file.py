@@ -8,17 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from bs4.dammit import UnicodeDammit
+from ftfy.badness import is_bad
 
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import sha256
 from agentmodels._tables.limits import require_small
 
 _LINE_END = r"\r\n?|\n"
-# A character of UTF-8, less those that Windows-1252 spells by chance: a letter before closing punctuation.
-_UTF_8 = re.compile(
-    rb"(?![^\xc2\xc3\xe2][\x85\x92-\x94\x96\x97\xa0\xab\xae\xbb]+(?![\x80-\xbf]))"
-    rb"([\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})[\x80-\xbf]"
-)
 
 
 class OwnFile:
@@ -38,7 +34,7 @@ class OwnFile:
         text, encoding = decoded.unicode_markup, str(decoded.original_encoding)
         if text is None or "\0" in text:
             raise AgentModelsError(f"{self.path} is not a text file. Save it as plain text, in UTF-8.")
-        if not (encoding.startswith("utf") or (encoding == "windows-1252" and not _UTF_8.search(self.raw))):
+        if not (encoding.startswith("utf") or (encoding == "windows-1252" and not is_bad(text))):
             sound = self.raw.decode(errors="replace").partition("\N{REPLACEMENT CHARACTER}")[0]
             raise AgentModelsError(
                 f"{self.path}, line {len(re.split(_LINE_END, sound))}: A character is not in UTF-8, "

@@ -27,7 +27,6 @@ def sheets(file: OwnFile) -> dict[str, list[tuple[int, list[str]]]]:
         # zipfile reads no more of a member than its stated size, so that can be trusted.
         archive = zipfile.ZipFile(io.BytesIO(file.raw))
         _limits.require_small_unpacked(file.path, sum(member.file_size for member in archive.infolist()))
-        _count_cells(file, archive)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # of styles and extensions, which we do not read
             return _read(file)
@@ -40,16 +39,6 @@ def sheets(file: OwnFile) -> dict[str, list[tuple[int, list[str]]]]:
         ) from error
 
 
-def _count_cells(file: OwnFile, archive: zipfile.ZipFile) -> None:
-    """By their tags, since parsing them is the slow step that the limit guards."""
-    cells = 0
-    for name in (name for name in archive.namelist() if "worksheets/" in name):
-        with archive.open(name) as sheet:
-            while piece := sheet.read(2**22):
-                cells += piece.count(b"<c ") + piece.count(b"<c>") + piece.count(b":c ")
-                _limits.require_few_cells(file.path, cells)
-
-
 def _read(file: OwnFile) -> dict[str, list[tuple[int, list[str]]]]:
     import openpyxl
 
@@ -59,6 +48,7 @@ def _read(file: OwnFile) -> dict[str, list[tuple[int, list[str]]]]:
         sheet.reset_dimensions()  # some programs state them wrongly
         rows = []
         for number, row in enumerate(sheet.iter_rows(), start=1):
+            # A stray cell far from the rest adds little to the file, and all the empty ones before it.
             _limits.require_few_cells(file.path, cells := cells + max(len(row), 1))
             if filled := {column: _text(cell) for column, cell in enumerate(row) if cell.value is not None}:
                 rows.append((number, [filled.get(column, "") for column in range(max(filled) + 1)]))

@@ -19,7 +19,6 @@ from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._html import PALETTE, block, escape, table
 from agentmodels.analysis._wording import NO_INTERVAL
 
-_DECIDES_NO_NUMBER = True
 _TINTS = LinearSegmentedColormap.from_list("tints", ["#EE9655", "#FFFFFF", PALETTE[5]])
 
 

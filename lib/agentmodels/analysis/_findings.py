@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
+from agentmodels.analysis._estimates import Estimate
+
 Kind = Literal["greater", "less", "equivalent", "descriptive"]
 Verdict = Literal["supported", "contradicted", "inconclusive"]
 Role = Literal["claim", "check"]
@@ -69,6 +71,9 @@ class Finding:
     """Why it is blocked, as a clause."""
     floor: float = 0.0
     """How far rounding alone moves the measurement. No smaller difference decides anything."""
+    counts: str = ""
+    """What `n` counts, in the plural."""
+    supplement: bool = False
 
     def __post_init__(self) -> None:
         # Format 1 had one test, whose verdict was the finding's.
@@ -82,12 +87,20 @@ class Finding:
         return BLOCKED if self.blocked_by else self.verdict or "descriptive"
 
 
-def decide(kind: Kind, low: float, high: float, n: int, margin: float = 0.0) -> Verdict:
-    if n < FEWEST_GROUPS:
+def ends(value: float, low: float, high: float) -> tuple[float, float]:
+    """With enough groups to decide, there is no interval only if all gave the same value."""
+    return (value, value) if math.isnan(low) else (low, high)
+
+
+def decide(kind: Kind, gap: Estimate, margin: float = 0.0) -> Verdict:
+    """From the difference to a control. In a claim of more or less, `margin` is the least that matters."""
+    if gap.n < FEWEST_GROUPS:
         return "inconclusive"
+    value, low, high = gap[:3] if kind != "less" else (-gap.value, -gap.high, -gap.low)
     if kind == "equivalent":
         supported, contradicted = -margin <= low and high <= margin, low > margin or high < -margin
     else:
-        above, below = low > 0, high < 0
-        supported, contradicted = (above, below) if kind == "greater" else (below, above)
+        # A difference that is the margin on paper may be a hair below it in floating point.
+        reached = margin * (1 - 1e-9)
+        supported, contradicted = low > 0 and value >= reached, high < reached
     return "supported" if supported else "contradicted" if contradicted else "inconclusive"

@@ -16,7 +16,6 @@ from PIL import Image
 from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._html import block, escape
 
-_DECIDES_NO_NUMBER = True
 _LIMIT = 1_000_000
 # The markup is only the still, and this adds the controls, so none is left dead where scripts are removed.
 # It finds its figures by their data: ids would clash, and not every front end runs a script in place.

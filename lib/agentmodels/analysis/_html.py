@@ -3,8 +3,6 @@
 import html
 from collections.abc import Iterable, Sequence
 
-_DECIDES_NO_NUMBER = True
-
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
 _CELL = "padding:.3em .6em;text-align:left;vertical-align:top;border-bottom:1px solid #8884"

@@ -14,7 +14,7 @@ from agentmodels._arrays import as_array
 from agentmodels._errors import AgentModelsError, unknown
 from agentmodels._progress import kernel_shell
 from agentmodels.analysis._estimates import Estimate
-from agentmodels.analysis._findings import Finding, Kind, Role, Test, Verdict, decide
+from agentmodels.analysis._findings import Finding, Kind, Role, Test, Verdict, decide, ends
 from agentmodels.analysis._intervals import SHARES, Array, as_outcomes, estimate, paired_difference, within
 from agentmodels.analysis._items import item_table
 from agentmodels.analysis._pairing import require_same_order
@@ -30,6 +30,11 @@ class Measured(Finding):
 
     _items: pd.DataFrame = field(default_factory=pd.DataFrame, compare=False)
     _shown_by_cell: int | None = field(default=None, compare=False)
+
+    @property
+    def items(self) -> pd.DataFrame:
+        """A row for each item: its `key`, `group` and `outcome`, its controls, and any text or id."""
+        return self._items.copy()
 
     def _stored(self) -> Finding:
         return Finding(**{part.name: getattr(self, part.name) for part in fields(Finding)})
@@ -64,6 +69,9 @@ def finding(
     role: Role = "claim",
     quantity: str = "",
     floor: float = 0.0,
+    counts: str = "",
+    stimuli: ArrayLike | None = None,
+    responses: ArrayLike | None = None,
 ) -> Measured:
     """Test a claim about the mean of `outcomes`, one for each test item, as the book's chapters do.
 
@@ -71,16 +79,22 @@ def finding(
     outcomes on the same items, or a number that is known exactly. `groups` marks items that are not
     independent. `unit` is "%" for a share, "points" for a difference of shares, or a name. `needs` lists
     earlier findings that must be supported, or pairs of a finding and the level that its value must reach.
-    A difference under `floor`, such as `lm.noise_floor()`, decides nothing.
+    A difference under `floor`, such as `lm.noise_floor()`, decides nothing. In a claim of more or less,
+    `margin` is the smallest difference that matters, and one that is surely smaller contradicts it.
+
+    `counts` names the groups, or else the items, in the plural. `stimuli` has each item's text or id, and
+    `responses` what the model did with it. Both are kept in the result's `items`.
     """
     _check_request(id, kind, role, margin, controls)
     if not 0 <= floor < math.inf:
         raise AgentModelsError(f"floor must be a number of at least 0, not {floor!r}.")
     named = {f"the control {name!r}": control for name, control in controls.items()}
-    require_same_order({"the outcomes": outcomes, **named, "groups": groups})
+    texts = {"stimulus": stimuli, "response": responses}
+    require_same_order({"the outcomes": outcomes, **named, "groups": groups, **texts})
     values, given = as_outcomes(outcomes), {name: as_array(control) for name, control in controls.items()}
     levels = {name: as_outcomes(np.atleast_1d(control)) for name, control in given.items()}
     _check_unit(id, unit, {"outcomes": values} | {f"control {name!r}": v for name, v in levels.items()})
+    _check_unit(id, unit, {"margin": np.array([margin or 0])})
     found = estimate(values, groups, unit=unit)
     tests = [
         _test(kind, name, margin, paired_difference(values, given[name], groups, unit=unit), floor)
@@ -100,12 +114,13 @@ def finding(
         role=role,
         quantity=quantity,
         floor=float(floor),
+        counts=counts or ("items" if groups is None else "groups of items"),
         tests=tests,
         needs=list(dict.fromkeys(need.id for need, _ in needed)),
         levels={need.id: level for need, level in needed if level is not None},
         blocked_by=list(unmet),
         reason=", and ".join(unmet.values()),
-        _items=item_table(id, values, paired, groups),
+        _items=item_table(values, paired, groups, texts),
     )  # fmt: skip
 
 
@@ -118,8 +133,10 @@ def _check_request(id: str, kind: str, role: str, margin: float | None, controls
         raise unknown("role", role, get_args(Role))
     if not isinstance(controls, Mapping) or not controls:
         raise AgentModelsError(f'The finding {id!r} needs at least one control, as in {{"chance": 0.5}}.')
-    if (kind == "equivalent") != (margin is not None) or (margin is not None and not margin > 0):
-        raise AgentModelsError("A claim of equivalence needs a positive margin, and no other kind takes one.")
+    if kind == "equivalent" if margin is None else kind == "descriptive" or not 0 < margin < math.inf:
+        raise AgentModelsError(
+            "A margin is a number above 0. A claim of equivalence needs one, and a description takes none."
+        )
 
 
 def _check_unit(id: str, unit: str, series: Mapping[str, Array]) -> None:
@@ -142,20 +159,15 @@ def _deciding(against: str | Sequence[str] | None, controls: Mapping[str, object
 
 
 def _test(kind: Kind, against: str, margin: float | None, gap: Estimate, floor: float) -> Test:
-    verdict = decide(kind, *_ends(gap.value, gap.low, gap.high), gap.n, margin or 0.0)
+    verdict = decide(kind, Estimate(gap.value, *ends(*gap[:3]), gap.n), margin or 0.0)
     test = Test(kind, against, margin, gap.value, gap.low, gap.high, verdict)
     return replace(test, verdict="inconclusive") if test.is_under(floor) else test
-
-
-def _ends(value: float, low: float, high: float) -> tuple[float, float]:
-    """With enough groups to decide, there is no interval only if all gave the same difference."""
-    return (value, value) if math.isnan(low) else (low, high)
 
 
 def _strength(test: Test) -> tuple[int, float]:
     """Its verdict, and then how far its interval keeps to the claim's side."""
     assert test.verdict and test.difference is not None and test.low is not None and test.high is not None
-    low, high = _ends(test.difference, test.low, test.high)
+    low, high = ends(test.difference, test.low, test.high)
     return _WORST_FIRST.index(test.verdict), {"greater": low, "less": -high}.get(test.kind, min(low, -high))
 
 

@@ -13,7 +13,6 @@ from agentmodels._arrays import as_array
 from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._html import PALETTE
 
-_DECIDES_NO_NUMBER = True
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
 
 

@@ -4,16 +4,15 @@ import math
 import re
 from collections.abc import Iterable
 
-from agentmodels.analysis._findings import BLOCKED, FEWEST_GROUPS, Finding, Test
+from agentmodels.analysis._findings import BLOCKED, FEWEST_GROUPS, Finding
 from agentmodels.analysis._html import block, escape, table
 
-_DECIDES_NO_NUMBER = True
-_GREEN, _ORANGE, _GREY, _BLUE = "#00694C", "#A84300", "#5F5F5F", "#1F5A8C"
-_BADGES = {"supported": _GREEN, "contradicted": _ORANGE, "inconclusive": _GREY, BLOCKED: _BLUE}
-_BADGES |= {"reproduced": _GREEN, "not reproduced": _ORANGE, "unsettled": _GREY}
+_ANSWERS = {"supported": "yes", "contradicted": "no", "inconclusive": "unsettled"}
+_ANSWERS |= {"reproduced": "yes", "not reproduced": "no"}
+_BADGES = {"yes": "#00694C", "no": "#A84300", "unsettled": "#5F5F5F", BLOCKED: "#1F5A8C"}
 _CHECKED = {"paper": "", "plot": ", from a figure", "second-hand": ", second-hand"}
 NO_INTERVAL = "no interval"
-_OF_A_CHECK = {"supported": "passed", "contradicted": "failed"}
+_OF_A_CHECK = {"supported": "passed", "contradicted": "failed", "inconclusive": "unsettled"}
 
 
 def _number(value: float | None, unit: str) -> str:
@@ -50,58 +49,71 @@ def shortfall(need: Finding, level: float | None) -> str:
     return f"it needs {bound} {needed} for {need.quantity or name}, and this run had {found}"
 
 
-def _sentence(finding: Finding) -> str:
-    unit, test = finding.unit, finding.test
-    name = finding.quantity[:1].upper() + finding.quantity[1:] or "Measured"
-    interval = span(finding.low, finding.high, unit)
-    interval = interval if interval == NO_INTERVAL else f"95% interval {interval}"
-    measured = f"{name}: {amount(finding.value, unit)} ({interval}, n = {finding.n:,})."
-    if finding.blocked_by:
-        return f"{measured} This is {BLOCKED}: {finding.reason}."
-    if not finding.tests:
-        return measured
-
-    def difference(each: Test) -> str:
-        return f"from {each.against} is {gap(each.difference, each.low, each.high, unit)}"
-
-    needed = {"greater": "above zero", "less": "below zero"}.get(test.kind)
-    needed = needed or f"within ±{amount(test.margin, 'points' if unit == '%' else unit).lstrip('+')}"
-    differences = ", and ".join(map(difference, finding.tests))
-    return (
-        f"{measured} The difference {differences}; the {finding.role} needs "
-        f"{'each' if len(finding.tests) > 1 else 'that'} whole interval {needed}.{_remarks(finding)} "
-        f"Verdict: {finding.verdict}."
-    )
+def counted(finding: Finding) -> str:
+    """Findings of format 2 do not say what they count."""
+    things = finding.counts or "independent items or groups"
+    return f"{finding.n:,} {things}" if finding.n > 1 else f"1 ({things})"
 
 
-def _remarks(finding: Finding) -> str:
-    said = ""
+def why_unsettled(finding: Finding) -> str:
+    """As a clause."""
     if finding.n < FEWEST_GROUPS:
-        said += f" With fewer than {FEWEST_GROUPS} groups, no interval can decide."
-    elif any(span(test.low, test.high, finding.unit) == NO_INTERVAL for test in finding.tests):
+        return f"it has n = {counted(finding)}, and a verdict takes at least {FEWEST_GROUPS}"
+    if any(test.is_under(finding.floor) for test in finding.tests):
+        return "the difference is within the noise of rounding, so it takes float32 to decide"
+    return f"with {counted(finding)}, the difference is too small to tell"
+
+
+def _measurement(finding: Finding) -> str:
+    name = finding.quantity[:1].upper() + finding.quantity[1:] or "Measured"
+    interval = span(finding.low, finding.high, finding.unit)
+    interval = interval if interval == NO_INTERVAL else f"95% interval {interval}"
+    return f"{name}: {amount(finding.value, finding.unit)} ({interval}, n = {counted(finding)})."
+
+
+def _rule(finding: Finding) -> str:
+    """What decides it, and why that could not be decided."""
+    if finding.blocked_by:
+        return f"This is {BLOCKED}: {finding.reason}."
+    if not finding.tests:
+        return ""
+    test, unit = finding.test, finding.unit
+    margin = amount(test.margin or 0, "points" if unit == "%" else unit).lstrip("+")
+    needed = {"greater": "above zero", "less": "below zero"}.get(test.kind, f"within ±{margin}")
+    if test.margin and test.kind != "equivalent":
+        needed += f", and a difference of at least {margin}. An interval that falls short of that is a no"
+    which = "each" if len(finding.tests) > 1 else "the"
+    said = f"The {finding.role} needs {which} difference's whole interval {needed}."
+    if finding.n >= FEWEST_GROUPS and any(span(t.low, t.high, unit) == NO_INTERVAL for t in finding.tests):
         said += " Where every group gave the same difference, that stands for its interval."
     if finding.floor:
-        said += f" Rounding alone moves a score by up to {amount(finding.floor, finding.unit)}"
-        under = any(test.is_under(finding.floor) for test in finding.tests)
-        said += ", so it takes float32 to decide this." if under else "."
-    return said
+        said += f" Rounding alone moves a score by up to {amount(finding.floor, unit)}."
+    return said + f" It is unsettled: {why_unsettled(finding)}." * (finding.verdict == "inconclusive")
 
 
 def summary(finding: Finding) -> str:
-    return f"{finding.claim} {_sentence(finding)}"
+    said = [finding.claim, _measurement(finding)]
+    if finding.tests and not finding.blocked_by:
+        gaps = (
+            f"from {t.against} is {gap(t.difference, t.low, t.high, finding.unit)}" for t in finding.tests
+        )
+        return " ".join(
+            [*said, f"The difference {', and '.join(gaps)}.", _rule(finding), f"Verdict: {finding.verdict}."]
+        )
+    return " ".join([*said, _rule(finding)]).rstrip()
 
 
 def badge(state: str) -> str:
-    if state not in _BADGES:
+    if (answer := _ANSWERS.get(state, state)) not in _BADGES:
         return escape(state)
-    style = f"background:{_BADGES[state]};color:#fff;border-radius:.3em;padding:.1em .45em"
-    return f'<span style="{style};white-space:nowrap">{state}</span>'
+    style = f"background:{_BADGES[answer]};color:#fff;border-radius:.3em;padding:.1em .45em"
+    return f'<span style="{style};white-space:nowrap">{answer}</span>'
 
 
 def _verdict(finding: Finding) -> str:
     """A check gets no colour, so that it cannot be taken for a result."""
     if finding.role == "check" and finding.verdict and not finding.blocked_by:
-        return f"check {_OF_A_CHECK.get(finding.state, finding.state)}"
+        return f"check {_OF_A_CHECK[finding.state]}"
     return badge(finding.state)
 
 
@@ -111,20 +123,27 @@ def _ours(finding: Finding) -> str:
 
 
 def _controls(finding: Finding) -> str:
-    deciding = {test.against for test in finding.tests} if len(finding.controls) > 1 else set()
-    return "<br>".join(
-        escape(f"{name}: {_number(level, finding.unit)}") + " <small>(decides)</small>" * (name in deciding)
-        for name, level in finding.controls.items()
-    )
+    """Those that decide it come first, with its difference from each."""
+    gaps = {test.against: gap(test.difference, test.low, test.high, finding.unit) for test in finding.tests}
+    rows = [
+        [
+            escape(name),
+            _number(finding.controls[name], finding.unit),
+            escape(gaps.get(name, "does not decide")),
+        ]
+        for name in sorted(finding.controls, key=lambda name: name not in gaps)
+    ]
+    columns = 3 if gaps else 2
+    return table(["Control", "Its score", "Difference"][:columns], (row[:columns] for row in rows))
 
 
-def _published(finding: Finding) -> str:
+def _published(finding: Finding, between: str = "<br>") -> str:
     if (paper := finding.published) is None:
         return "–"
     note = f"{paper.model}; {paper.source}{_CHECKED.get(paper.checked, '')}"
     # A paper's "98%" must not turn into "98.0%".
     figure = re.sub(r"\.0+\b", "", amount(paper.value, finding.unit))
-    return f"{escape(figure)}<br><small>{escape(note)}</small>"
+    return f"{escape(figure)}{between}<small>{escape(note)}</small>"
 
 
 def anchor(id: str) -> str:
@@ -132,13 +151,14 @@ def anchor(id: str) -> str:
 
 
 def finding_card(finding: Finding) -> str:
-    row = [_ours(finding), _controls(finding), _published(finding), _verdict(finding)]
-    is_check = finding.role == "check" and finding.verdict is not None
-    claim = f"{'Check: ' * is_check}<b>{escape(finding.claim)}</b> <code>{escape(finding.id)}</code>"
-    heading = f'<p id="{anchor(finding.id)}" style="scroll-margin-top:5em">{claim}</p>'
-    heading += f"<p>{escape(_sentence(finding))}</p>"
-    style = f"border-left:4px solid {'#888' if is_check else '#0072B2'};padding:.2em .8em;margin:.6em 0"
-    return block(heading + table(["Ours", "Controls", "Published", "Verdict"], [row]), style)
+    verdict = f"{_verdict(finding)} " * bool(finding.verdict or finding.blocked_by)
+    claim = f"{verdict}<b>{escape(finding.claim)}</b> <code>{escape(finding.id)}</code>"
+    parts = [f'<p id="{anchor(finding.id)}" style="scroll-margin-top:5em">{claim}</p>']
+    parts += [f"<p>{escape(_measurement(finding))}</p>", _controls(finding)]
+    parts += [f"<p>Published: {_published(finding, ' ')}</p>"] * bool(finding.published)
+    parts += [f"<p><small>{escape(_rule(finding))}</small></p>"] * bool(_rule(finding))
+    colour = "#888" if finding.role == "check" else "#0072B2"
+    return block("".join(parts), f"border-left:4px solid {colour};padding:.2em .8em;margin:.6em 0")
 
 
 def result_cell(finding: Finding) -> str:
@@ -155,9 +175,9 @@ def _row(finding: Finding) -> list[str]:
         control = (
             f"{escape(amount(finding.controls[name], finding.unit))}<br><small>{escape(name)}{others}</small>"
         )
-    quantity = f"<br><small>{escape(finding.quantity)}</small>" * bool(finding.quantity)
+    measured = "; ".join(filter(None, [finding.quantity, f"n = {counted(finding)}"]))
     reason = f"<br><small>{escape(finding.reason)}</small>" * bool(finding.reason)
-    ours, verdict = _ours(finding) + quantity, _verdict(finding) + reason
+    ours, verdict = f"{_ours(finding)}<br><small>{escape(measured)}</small>", _verdict(finding) + reason
     return [escape(finding.claim), ours, control, _published(finding), verdict]
 
 
@@ -165,10 +185,13 @@ def is_claim(finding: Finding) -> bool:
     return finding.role == "claim" and finding.verdict is not None
 
 
-def findings_table(findings: Iterable[Finding]) -> str:
-    """The claims, and apart from them the checks and descriptions."""
+def findings_table(findings: Iterable[Finding], *, anchored: bool = False) -> str:
+    """The claims, and apart from them the checks and descriptions. Those with no card are `anchored`."""
     rows: dict[str, list[list[str]]] = {"Claim": [], "Check or description": []}
     for finding in findings:
-        rows["Claim" if is_claim(finding) else "Check or description"].append(_row(finding))
+        claim, *rest = _row(finding)
+        if anchored:
+            claim = f'<span id="{anchor(finding.id)}" style="scroll-margin-top:5em">{claim}</span>'
+        rows["Claim" if is_claim(finding) else "Check or description"].append([claim, *rest])
     columns = ["Ours", "Control", "Published", "Verdict"]
     return block("".join(table([first, *columns], own) for first, own in rows.items() if own))

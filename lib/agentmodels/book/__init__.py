@@ -2,7 +2,7 @@
 
 import lazy_loader as _lazy
 
-from agentmodels.book._chapter.kernel import prepare as _prepare_kernel
+from agentmodels.book._chapter.by_hand import prepare as _prepare_kernel
 
 __getattr__, __dir__, __all__ = _lazy.attach_stub(__name__, __file__)
 _prepare_kernel()

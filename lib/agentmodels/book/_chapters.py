@@ -7,14 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agentmodels._errors import AgentModelsError, no_room, unknown
 from agentmodels._files import sources_root
-from agentmodels.book._fingerprint import fingerprint, parsed
+from agentmodels.book._fingerprint import code_digest, parsed
 
-# A cell with this tag only draws what other cells computed, so editing it outdates no result.
-DRAWING_TAG = "drawing"
 SETUP_TAG = "set-up"
 # In the metadata of the output that says whose run a notebook shows.
 BANNER_KEY = "agentmodels_banner"
@@ -56,10 +54,13 @@ class Chapter:
         return self._cells()[0].source.partition("\n")[0].lstrip("# ")
 
     @property
+    def _parameters_cell(self) -> str:
+        return "\n".join(cell.source for cell in self.code_cells if "parameters" in cell.tags)
+
+    @property
     def parameters(self) -> dict[str, str]:
         """The annotated names of the parameters cell, each with its type less any `| None`."""
-        code = "\n".join(cell.source for cell in self._cells() if "parameters" in cell.tags)
-        declared = [line for line in ast.parse(code).body if isinstance(line, ast.AnnAssign)]
+        declared = [line for line in ast.parse(self._parameters_cell).body if isinstance(line, ast.AnnAssign)]
         return {
             ast.unparse(line.target): ast.unparse(line.annotation).removesuffix(" | None")
             for line in declared
@@ -67,36 +68,36 @@ class Chapter:
 
     def parameters_naming(self, kind: str) -> set[str]:
         """Those whose comment says that they take a "file", or a "folder"."""
-        code = "\n".join(cell.source for cell in self._cells() if "parameters" in cell.tags)
-        return set(re.findall(rf"^(\w+):.*#.*\b{kind}\b", code, re.MULTILINE))
+        return set(re.findall(rf"^(\w+):.*#.*\b{kind}\b", self._parameters_cell, re.MULTILINE))
 
     @property
-    def deciding_cells(self) -> list[SourceCell]:
-        return [
-            cell for cell in self._cells() if cell.is_code and not {DRAWING_TAG, SETUP_TAG} & set(cell.tags)
-        ]
+    def code_cells(self) -> list[SourceCell]:
+        return [cell for cell in self._cells() if cell.is_code and SETUP_TAG not in cell.tags]
 
     @property
     def cells_after_start(self) -> list[SourceCell]:
-        code = [cell for cell in self._cells() if cell.is_code]
+        code = self.code_cells
         start = next((place for place, cell in enumerate(code) if "start_chapter(" in cell.source), len(code))
         return code[start + 1 :]
 
     @property
     def steps(self) -> dict[str, int]:
-        """Digests of all that decides its numbers, as a run records them."""
-        return fingerprint(cell.source for cell in self.deciding_cells)
+        """The digest of its code, as a run records it."""
+        return {"notebook": code_digest(cell.source for cell in self.code_cells)}
+
+    def declared(self, method: str) -> dict[str, Any]:
+        """The keywords that it gives to a method of `run`, as far as they are plain values."""
+        given = {}
+        for node in (node for cell in self.code_cells for node in ast.walk(parsed(cell.source))):
+            if isinstance(node, ast.Call) and ast.unparse(node.func) == f"run.{method}":
+                for keyword in node.keywords:
+                    with suppress(ValueError):
+                        given[str(keyword.arg)] = ast.literal_eval(keyword.value)
+        return given
 
     @property
     def sizes(self) -> dict[str, tuple[int, ...]]:
-        """The table that it gives to `run.sizes`, as far as that is plain numbers."""
-        table = {}
-        for node in (node for cell in self.deciding_cells for node in ast.walk(parsed(cell.source))):
-            if isinstance(node, ast.Call) and ast.unparse(node.func) == "run.sizes":
-                for row in node.keywords:
-                    with suppress(ValueError):
-                        table[str(row.arg)] = ast.literal_eval(row.value)
-        return table
+        return self.declared("sizes")
 
     @property
     def takes_model(self) -> bool:

@@ -149,10 +149,13 @@ def _chapter(name: str, old_path: Path | None, new_path: Path | None) -> Chapter
     if unlike:
         notes.append("So the items are not the same, and the intervals are unpaired.")
     elif all(path.exists() for path in files):
-        items = list(map(load_items, files))
+        items = [{id: rows.set_index("key") for id, rows in load_items(path).items()} for path in files]
     else:
-        notes.append("A run has no items file, as in format 1, so the intervals are unpaired.")
+        notes.append("A run has no items file, so the intervals are unpaired.")
     before, after = ({found.id: found for found in report.findings} for report in (old, new))
+    if new.run.profile == "quick" and not any(found.supplement for found in new.findings):
+        notes += ["The new run skipped the supplement."] * any(found.supplement for found in old.findings)
+        before = {id: found for id, found in before.items() if not found.supplement}
     changes = [
         _change(id, before.get(id), after.get(id), *(rows.get(id) for rows in items)) for id in before | after
     ]
@@ -186,7 +189,7 @@ def _remarks(old: Provenance, new: Provenance) -> Iterator[str]:
         if (before := getattr(old, setting)) != (after := getattr(new, setting)):
             yield f"{setting.title()}: {before} -> {after}."
     if old.steps and new.steps and old.steps != new.steps:
-        yield "The code that decides this chapter's numbers has changed."
+        yield "The notebook's code has changed."
 
 
 def _change(
@@ -204,7 +207,7 @@ def _change(
     if old_items is not None and new_items is not None:
         if not (_belong(old_items, old) and _belong(new_items, new)):
             note = "unpaired, since an items file is from another run"
-        elif set(old_items.index) != set(new_items.index):
+        elif not _same_items(old_items, new_items):
             note = "unpaired, since its items differ"
         else:
             aligned = old_items.outcome[new_items.index]
@@ -223,6 +226,12 @@ def _change(
     shift = difference(_measured(new), _measured(old))
     # The groups' sizes are not known here, and unequal ones may be worth far fewer than their number.
     return Change(id, old, new, shift, note, differs, max((shift.n - 1) / 2, 1))
+
+
+def _same_items(old: pd.DataFrame, new: pd.DataFrame) -> bool:
+    if set(old.index) != set(new.index):
+        return False
+    return "stimulus" not in old or "stimulus" not in new or old.stimulus[new.index].equals(new.stimulus)
 
 
 def _measured(found: Finding) -> Estimate:

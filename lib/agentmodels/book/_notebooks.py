@@ -1,6 +1,5 @@
 """Reading, cleaning and writing notebook files."""
 
-import ast
 import hashlib
 import itertools
 import json
@@ -15,7 +14,6 @@ from nbformat import NotebookNode
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import replacing, write_text
 from agentmodels.book._chapters import BANNER_KEY, SETUP_TAG
-from agentmodels.book._fingerprint import parsed
 
 BANNER_TAG, BADGE_TAG = "provenance", "colab-badge"
 # The output of a cell with this tag embeds other people's data, so it stays out of the edition.
@@ -78,12 +76,6 @@ def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
     """The author's code cells."""
     added = {SETUP_TAG, *_ADDED_BY_PAPERMILL}
     return [cell for cell in notebook.cells if cell.cell_type == "code" and not tags(cell) & added]
-
-
-def code_digest(notebook: NotebookNode) -> str:
-    """Of all the code, drawing too, but not of comments or layout."""
-    code = [ast.dump(parsed(cell.source)) for cell in code_cells(notebook)]
-    return hashlib.sha256(json.dumps(code).encode()).hexdigest()
 
 
 def without_outputs(notebook: NotebookNode) -> NotebookNode:

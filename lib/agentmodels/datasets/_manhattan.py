@@ -11,9 +11,9 @@ from agentmodels._errors import unknown
 from agentmodels._files import replacing, write_text
 from agentmodels.datasets._own_streets import routes
 from agentmodels.datasets._registry import Files, locate
-from agentmodels.worlds._streets.files import read_turn_table
 from agentmodels.worlds._streets.network import Streets
 from agentmodels.worlds._streets.plan import OPEN_STREET_MAP
+from agentmodels.worlds._streets.street_files import read_turn_table
 
 # Our name for each model, and the authors' folder.
 _FOLDERS = {"shortest": "shortest", "noisy": "traffic", "walk": "random"}

@@ -6,8 +6,8 @@ import pandas as pd
 
 from agentmodels._errors import AgentModelsError
 from agentmodels._tables.own_file import OwnFile
-from agentmodels.worlds._streets.files import SUFFIXES
 from agentmodels.worlds._streets.network import Streets
+from agentmodels.worlds._streets.street_files import SUFFIXES
 
 _FEWEST_INTERSECTIONS = 8
 

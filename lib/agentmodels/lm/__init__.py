@@ -2,6 +2,7 @@
 
 from agentmodels.lm._chat.answers import parse_answer
 from agentmodels.lm._chat.endpoint import ChatEndpoint
+from agentmodels.lm._direction import Direction, direction
 from agentmodels.lm._encoder_decoder import EncoderDecoder
 from agentmodels.lm._entailment import Entailment
 from agentmodels.lm._loading import load
@@ -12,12 +13,14 @@ from agentmodels.lm._text import literal
 
 __all__ = [
     "ChatEndpoint",
+    "Direction",
     "EncoderDecoder",
     "Entailment",
     "LanguageModel",
     "Steering",
     "Sweep",
     "Trace",
+    "direction",
     "literal",
     "load",
     "parse_answer",

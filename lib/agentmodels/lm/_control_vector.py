@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from agentmodels._errors import AgentModelsError
+from agentmodels._errors import AgentModelsError, require_extra
 from agentmodels._files import saving
 from agentmodels.lm._engine.edits import Edit
 
@@ -21,6 +21,7 @@ class _Checked(np.ndarray[Any, Any]):
 
 def save_control_vector(edits: Sequence[Edit], path: str | os.PathLike[str], model_hint: str) -> None:
     """llama.cpp adds direction.N to the output of block N, counted from 0, as our residual site is."""
+    require_extra("interop", "gguf")
     import gguf
 
     if not (edits := [edit for edit in edits if edit.strength]):

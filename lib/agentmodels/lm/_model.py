@@ -31,7 +31,7 @@ from agentmodels.lm._engine.writing import Writing
 from agentmodels.lm._int8 import is_int8
 from agentmodels.lm._lora import tuned_copy
 from agentmodels.lm._noise import noise_floor
-from agentmodels.lm._patching import cases_for, source_ids
+from agentmodels.lm._patch_cases import cases_for, source_ids
 from agentmodels.lm._placement import STREAMED_PACK_SIZE, fresh_like
 from agentmodels.lm._precision import in_int8, sample_ids
 from agentmodels.lm._results import Positions, Trace, allocate, resolve_positions

@@ -12,7 +12,7 @@ from agentmodels._cache import Tensors, cached
 from agentmodels._errors import AgentModelsError, require_texts
 from agentmodels._progress import progress
 from agentmodels._sampling import Sampler, draws_for
-from agentmodels.nets._identity import identity
+from agentmodels.nets._cache_key import identity
 from agentmodels.nets._mlstm import MLSTM
 
 _TEXTS_PER_BATCH = 128

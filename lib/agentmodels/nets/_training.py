@@ -13,7 +13,7 @@ from torch import nn
 from agentmodels._cache import Tensors, digest, fetch, store
 from agentmodels._errors import AgentModelsError
 from agentmodels._progress import progress
-from agentmodels.nets._identity import identity
+from agentmodels.nets._cache_key import identity
 
 _SECONDS_BETWEEN_CHECKPOINTS = 15.0
 # A larger network is slow to save, so its checkpoints are spread out in proportion.

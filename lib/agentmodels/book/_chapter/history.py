@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-_DECIDES_NO_NUMBER = True
-
 
 class Cell(NamedTuple):
     source: str

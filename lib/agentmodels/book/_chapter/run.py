@@ -26,10 +26,11 @@ from agentmodels.analysis._findings import Kind, Published, Role
 from agentmodels.analysis._items import packed
 from agentmodels.analysis._measuring import Measured, Need, current_cell, finding
 from agentmodels.analysis._plots import use_book_style
-from agentmodels.analysis._wording import finding_card, findings_table, summary
-from agentmodels.book._chapter.conclusion import Plan, conclude
-from agentmodels.book._chapter.estimates import check_estimates
-from agentmodels.book._chapter.models import Models
+from agentmodels.analysis._wording import finding_card, findings_table, is_claim, summary
+from agentmodels.book._chapter.conclusion import Answer, Plan, conclude
+from agentmodels.book._chapter.loaded_models import Models
+from agentmodels.book._chapter.notices import conclusion_box, notice, stand_in_warning
+from agentmodels.book._chapter.paper_needs import check_needs
 from agentmodels.book._chapter.report import ITEMS_KEY, OUTPUT_KEY, Provenance, Report
 from agentmodels.book._chapter.session import Session
 from agentmodels.book._chapter.settings import (
@@ -40,7 +41,6 @@ from agentmodels.book._chapter.settings import (
     Settings,
 )
 from agentmodels.book._chapter.sizes import Sizes
-from agentmodels.book._chapter.wording import conclusion_box, notice, stand_in_warning
 from agentmodels.book._chapters import select
 from agentmodels.datasets._registry import all_within_reach, registry
 
@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from agentmodels.worlds import Streets
 
 Data = TypeVar("Data", pd.DataFrame, "Streets")
+_SKIPPED = "A quick run skips the supplement. To run it, set supplement = True, or add -p supplement true."
 
 
 def start_chapter(
@@ -62,19 +63,25 @@ def start_chapter(
     data: str = "auto",
     sizes: Mapping[str, int] | None = None,
     force: bool = False,
+    supplement: bool = False,
 ) -> "Run":
     """Check a notebook's parameters, set the figure style, and begin its record."""
     settings = Settings(profile, model, device, seed, data, force)
     settings.check()
     use_book_style()
-    return Run(chapter, settings, dict(sizes or {}))
+    return Run(chapter, settings, dict(sizes or {}), supplement or profile != "quick")
 
 
 class Run:
     """One run of one chapter. Get it from `start_chapter`."""
 
-    def __init__(self, _chapter: str, _settings: Settings, _changed_sizes: dict[str, int]) -> None:
+    def __init__(
+        self, _chapter: str, _settings: Settings, _changed_sizes: dict[str, int], _supplement: bool
+    ) -> None:
         self._chapter, self._settings = _chapter, _settings
+        self._in_book = [chapter for chapter in select() if chapter.name == _chapter]
+        self.supplement: bool = _supplement
+        """Whether to run the supplement: at `standard` and `paper`, or when it was asked for."""
         self._sizes = Sizes(_chapter, _settings.profile, _changed_sizes)
         self.device = resolve_device(_settings.device)
         self._started = time.monotonic()
@@ -96,15 +103,30 @@ class Run:
 
     def sizes(self, **by_profile: tuple[int, int, int]) -> SimpleNamespace:
         """From name=(quick, standard, paper), this run's sizes, with the `sizes` parameter applied."""
-        chosen = self._sizes.choose(by_profile)
+        return self._sizes.choose(by_profile)
+
+    def paper_needs(
+        self,
+        *,
+        gpu_gb: float,
+        ram_gb: float,
+        disk_gb: float,
+        hours: float,
+        untrained_copy: bool = False,
+        tuned_copy: bool = False,
+    ) -> None:
+        """Declare, in plain numbers, what `paper` takes beside the model. A run that cannot fit is refused.
+
+        An untrained copy of the model is kept in RAM, and a tuned one is loaded with `for_tuning`.
+        """
         # The runner has done this for all its chapters, before the first.
         if (
             self._settings.profile == "paper"
             and (shell := kernel_shell())
             and not os.environ.get(RUNNER_FLAG)
         ):
-            check_estimates({self._chapter: vars(chosen)}, self._settings, shell.user_ns, print)
-        return chosen
+            given = shell.user_ns | {"sizes": self._sizes.changed()}
+            check_needs(self._in_book, self._settings, given, print)
 
     def check_model(self, small: str, need: str, paper: str = PAPER_MODEL) -> None:
         """Refuse now the model that `load_model` would give, if it lacks a site or cannot have "tuning"."""
@@ -160,9 +182,7 @@ class Run:
         With `data="auto"`, a run has either the published data or the stand-ins, and never some of each.
         """
         if self._data == "auto":
-            named = {
-                name for chapter in select() if chapter.name == self._chapter for name in chapter.loaders
-            }
+            named = {name for chapter in self._in_book for name in chapter.loaders}
             self._data = "auto" if all_within_reach(sorted(named & registry().keys())) else "builtin"
         data = self._record_data(loader(*arguments, data=self._data))
         self._data = "builtin" if any(each["stand_in"] for each in self._datasets.values()) else "published"
@@ -205,16 +225,28 @@ class Run:
         needs: Iterable[Need] = (),
         role: Role = "claim",
         quantity: str = "",
+        counts: str = "",
+        stimuli: ArrayLike | None = None,
+        responses: ArrayLike | None = None,
+        supplement: bool = False,
     ) -> Measured:
-        """As `am.finding`, and also record and display it. One in nats has the models' noise as its floor."""
+        """As `am.finding`, and also record and display it. One in nats has the models' noise as its floor.
+
+        The `stimuli` are saved, so other people's texts go by their ids. A finding of the `supplement` is a
+        description or a check, and is displayed by `show_supplement`.
+        """
         found = finding(
             id, claim, outcomes, kind=kind, controls=controls, against=against, margin=margin,
-            groups=groups, unit=unit, needs=needs, role=role, quantity=quantity,
-            floor=self._models.noise_floor if unit == "nats" else 0.0,
+            groups=groups, unit=unit, needs=needs, role=role, quantity=quantity, counts=counts,
+            stimuli=stimuli, responses=responses, floor=self._models.noise_floor if unit == "nats" else 0.0,
         )  # fmt: skip
-        found = replace(found, published=self._published(id))
-        self._findings[id] = found
-        _show(finding_card(found), summary(found))
+        if supplement and is_claim(found):
+            raise AgentModelsError(
+                f"{id}: a claim belongs in the main line. Make it a description or a check."
+            )
+        found = self._findings[id] = replace(found, published=self._published(id), supplement=supplement)
+        if not supplement:
+            _show(finding_card(found), summary(found))
         if id == os.environ.get(LAST_FINDING_VARIABLE):
             self.finish()
             # papermill takes this for a clean end. IPython would add advice on how to quit.
@@ -234,6 +266,8 @@ class Run:
         needs: Iterable[Need] = (),
         role: Role = "claim",
         quantity: str = "",
+        margin: float | None = None,
+        supplement: bool = False,
     ) -> Measured | None:
         """`finding` for the metrics of `automata`, on the trials that the deciding controls used too.
 
@@ -256,26 +290,39 @@ class Run:
         levels |= {name: controls[name].outcomes[used] for name in deciding}
         return self.finding(
             id, claim, score.outcomes[used], kind=kind, against=against, controls=levels,
-            groups=score.groups[used], needs=needs, role=role, quantity=quantity,
+            groups=score.groups[used], needs=needs, role=role, quantity=quantity, margin=margin,
+            counts="independent trials", supplement=supplement,
         )  # fmt: skip
 
-    def finish(self, *, conclusion: Plan | None = None) -> None:
-        """Display the conclusion and all the findings, and save them and their items under findings/.
+    def show_supplement(self) -> None:
+        """End the supplement with the table of its findings, or else say that it was skipped."""
+        if not self.supplement:
+            _show(notice(_SKIPPED), _SKIPPED)
+        elif found := [each for each in self._findings.values() if each.supplement]:
+            _show(findings_table(found, anchored=True), "\n".join(map(summary, found)))
+
+    def finish(self, *, conclusion: Plan | None = None, answer: Answer | None = None) -> None:
+        """Display the conclusion and the main line's findings, and save all with their items under findings/.
 
         `conclusion` maps two to five findings' ids to a sentence for each verdict, with blanks such as
-        {value}. In a notebook that did not run from top to bottom, it saves nothing and says so.
+        {value}. It opens with the `answer`: the ids of the "claims" that decide the chapter's question, and a
+        clause each for "yes" and "no". In a notebook that did not run from top to bottom, nothing is saved.
         """
         path = Path("findings") / f"{self._chapter}.json"
         if objection := self._session.objection(self._findings, path):
             _show(notice(objection, warning=True), objection)
             return
-        said = None if conclusion is None else conclude(conclusion, self._findings, self._untested)
+        said = None
+        if conclusion is not None or answer is not None:
+            edition = [each.edition_findings for each in self._in_book if each.edition_findings.exists()]
+            published = [found for file in edition for found in Report.load(file).findings]
+            said = conclude(conclusion or {}, self._findings, self._untested, answer, published)
         # Asked again, since other data may have been loaded after a finding was recorded.
         findings = [
             replace(found._stored(), published=self._published(id)) for id, found in self._findings.items()
         ]
         report = Report(self._provenance(), findings, said)
-        items = packed(found._items for found in self._findings.values())
+        items = packed({id: found._items for id, found in self._findings.items()})
         carried: dict[str, object] = {OUTPUT_KEY: report.to_json()}
         if os.environ.get(RUNNER_FLAG):
             carried[ITEMS_KEY] = base64.b64encode(items).decode()
@@ -286,9 +333,8 @@ class Run:
         self._models.finish()
         if said:
             _show(conclusion_box(said), said)
-        _show(
-            findings_table(findings), "\n".join(f"{found.id}: {found.state}" for found in findings), carried
-        )
+        main = [found for found in findings if not found.supplement]
+        _show(findings_table(main), "\n".join(f"{found.id}: {found.state}" for found in main), carried)
 
     def _provenance(self) -> Provenance:
         libraries = ("agentmodels", "numpy", "scikit-learn", "torch", "transformers")

@@ -13,12 +13,11 @@ from IPython.display import display
 from agentmodels._errors import AgentModelsError
 from agentmodels._progress import kernel_shell
 from agentmodels.book._chapter.history import Cell, History
+from agentmodels.book._chapter.notices import notice, provenance_text
 from agentmodels.book._chapter.report import Provenance, Report
 from agentmodels.book._chapter.settings import RUNNER_FLAG, Settings
-from agentmodels.book._chapter.wording import notice, provenance_text
 from agentmodels.book._chapters import BANNER_KEY, select
 
-_DECIDES_NO_NUMBER = True
 _history_of = functools.cache(History)
 _UNFINISHED = "This is your own run. Until it has gone from top to bottom, outputs below may be from another."
 

@@ -1,6 +1,5 @@
 """A chapter's sizes: those of its profile, and how the reader has changed them."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from types import SimpleNamespace
@@ -9,19 +8,10 @@ from agentmodels._errors import AgentModelsError, unknown
 from agentmodels.book._chapter.settings import PROFILES
 from agentmodels.book._chapters import select
 
-# For each chapter, the sizes that a release had and the present design does not need.
-RETIRED: dict[str, tuple[str, ...]] = {
-    "belief_steering": ("control_stories",),
-    "persona_truthfulness": ("category_tuning_questions",),
-}
-
 
 class Sizes:
     def __init__(self, chapter: str, profile: str, asked: Mapping[str, int]) -> None:
-        self._chapter, self._column = chapter, PROFILES.index(profile)
-        self._asked = {name: value for name, value in asked.items() if name not in RETIRED.get(chapter, ())}
-        for name in sorted(set(asked) - set(self._asked)):
-            warnings.warn(f"The size {name!r} no longer has any effect on {chapter}.", stacklevel=4)
+        self._chapter, self._column, self._asked = chapter, PROFILES.index(profile), dict(asked)
         self._usual: dict[str, int] = {}
         self.chosen = SimpleNamespace()
 

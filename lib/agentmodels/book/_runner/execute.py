@@ -18,7 +18,7 @@ from nbformat import NotebookNode
 from agentmodels._errors import AgentModelsError, NoRoom, needing_room, no_room
 from agentmodels._files import staging, together
 from agentmodels.book import _notebooks
-from agentmodels.book._chapter.estimates import check_estimates
+from agentmodels.book._chapter.paper_needs import check_needs
 from agentmodels.book._chapter.report import ITEMS_KEY, OUTPUT_KEY, Report
 from agentmodels.book._chapter.settings import (
     LAST_FINDING_VARIABLE,
@@ -27,22 +27,11 @@ from agentmodels.book._chapter.settings import (
     Settings,
     loading_options,
 )
-from agentmodels.book._chapter.sizes import Sizes
 from agentmodels.book._chapters import Chapter, holding
 from agentmodels.book._runner import parameters as _parameters
 from agentmodels.book._runner.kernel_manager import Kernel, started
 
 _JOB = "run"
-
-
-def checked_parameters(pairs: Sequence[tuple[str, str]], chapters: Sequence[Chapter]) -> dict[str, Any]:
-    given = _parameters.parse(pairs, chapters)
-    for address in (value for name, value in given.items() if name.endswith("endpoint")):
-        from agentmodels.lm._chat.address import checked_address
-
-        # Before papermill writes it into a notebook.
-        checked_address(address)
-    return given
 
 
 def require_room(settings: Settings) -> None:
@@ -55,34 +44,27 @@ def require_room(settings: Settings) -> None:
         plan_loading(settings.model, settings.device, **loading_options(precision))
 
 
-def paper_sizes(chapters: Sequence[Chapter], given: Mapping[str, Any]) -> dict[str, dict[str, int]]:
-    asked = given.get("sizes", {})
-    return {
-        chapter.name: vars(
-            Sizes(chapter.name, "paper", {k: v for k, v in asked.items() if k in chapter.sizes}).choose(
-                chapter.sizes
-            )
-        )
-        for chapter in chapters
-    }
-
-
 def require_estimates_fit(chapters: Sequence[Chapter], settings: Settings, given: Mapping[str, Any]) -> None:
     if settings.profile == "paper":
-        check_estimates(paper_sizes(chapters, given), settings, given, say)
+        check_needs(chapters, settings, given, say)
+
+
+def checked_settings(chapters: Sequence[Chapter], settings: Settings, given: Mapping[str, Any]) -> Settings:
+    """With those of `given` that are settings, once all that can be checked beforehand has been."""
+    named = {field.name: given[field.name] for field in fields(settings) if field.name in given}
+    settings = replace(settings, **named)
+    settings.check()
+    require_room(settings)
+    require_estimates_fit(chapters, settings, given)
+    return settings
 
 
 def run_chapters(
     chapters: Sequence[Chapter], settings: Settings, pairs: Sequence[tuple[str, str]], out: Path
 ) -> list[str]:
-    """Check everything that can be checked first, then run each chapter. Returns those that failed."""
-    given = checked_parameters(pairs, chapters)
-    settings = replace(
-        settings, **{field.name: given[field.name] for field in fields(settings) if field.name in given}
-    )
-    settings.check()
-    require_room(settings)
-    require_estimates_fit(chapters, settings, given)
+    """Returns those that failed."""
+    given = _parameters.parse(pairs, chapters)
+    settings = checked_settings(chapters, settings, given)
     failed = []
     with holding(out), ExitStack() as waiting:
         upcoming = waiting.enter_context(kernel_for(settings, out))
@@ -94,7 +76,7 @@ def run_chapters(
                     # Imports take seconds on one core, so the next chapter's are done during this one.
                     for following in chapters[number : number + 1]:
                         upcoming = waiting.enter_context(kernel_for(settings, out, following.imports))
-                    report = run_chapter(chapter, settings, given, out, kernel)
+                    report = execute_chapter(chapter, settings, given, out, kernel)
             except AgentModelsError as error:
                 say(f"  FAILED {error}")
                 if chapter.partial_in(out).exists():
@@ -121,7 +103,7 @@ def kernel_for(
     return started(variables, preload)
 
 
-def run_chapter(
+def execute_chapter(
     chapter: Chapter, settings: Settings, given: Mapping[str, Any], out: Path, kernel: Kernel
 ) -> Report:
     """Earlier results stay as they are until the new ones are complete."""

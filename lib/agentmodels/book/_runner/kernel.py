@@ -6,7 +6,7 @@ import os
 import sys
 from contextlib import suppress
 
-from agentmodels.book._chapter.kernel import prepare
+from agentmodels.book._chapter.by_hand import prepare
 from agentmodels.book._chapter.settings import PRELOAD_VARIABLE, RUNNER_FLAG
 
 

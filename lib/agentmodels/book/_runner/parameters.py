@@ -36,4 +36,9 @@ def parse(pairs: Sequence[tuple[str, str]], chapters: Sequence[Chapter]) -> dict
             values[name] = convert(text)
         except (ValueError, KeyError, yaml.YAMLError):
             raise AgentModelsError(f"The parameter {name!r} takes {wanted}, not {text!r}.") from None
+        if name.endswith("endpoint") and text:
+            from agentmodels.lm._chat.address import checked_address
+
+            # Before papermill writes it into a notebook.
+            checked_address(text)
     return values

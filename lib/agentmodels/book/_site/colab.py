@@ -1,5 +1,7 @@
 """The badge and the set-up cell that let a notebook run away from its checkout."""
 
+import json
+
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
@@ -23,21 +25,25 @@ from pathlib import Path
 SITE = ""
 REPOSITORY = "{address}"
 WHEEL = "{wheel}"
-if not importlib.util.find_spec("agentmodels"):
+EXTRA, MODULES = "{extra}", {modules}
+if not all(map(importlib.util.find_spec, MODULES)):
     present = filter(importlib.util.find_spec, ["numpy", "torch"])
     kept = [f"{{name}}=={{importlib.metadata.version(name)}}" for name in present]
     advice = f"Upload {{WHEEL}} from the book's site beside this notebook, or set SITE."
-    if uploaded := list(Path().glob(f"{{WHEEL[:-4]}}*.whl")):
+    if importlib.util.find_spec("agentmodels"):
+        source = f"=={{importlib.metadata.version('agentmodels')}}"
+    elif uploaded := list(Path().glob(f"{{WHEEL[:-4]}}*.whl")):
         # A browser may have added "(1)" to its name, which pip would refuse.
         newest = max(uploaded, key=lambda file: file.stat().st_mtime)
-        source = shutil.copy(newest, Path(tempfile.mkdtemp(), WHEEL))
+        source = f"@ {{shutil.copy(newest, Path(tempfile.mkdtemp(), WHEEL)).as_uri()}}"
     elif SITE:
-        source = f"{{SITE.rstrip('/')}}/downloads/{{WHEEL}}"
+        source = f"@ {{SITE.rstrip('/')}}/downloads/{{WHEEL}}"
     elif REPOSITORY:
-        source = f"git+{{REPOSITORY}}"
+        source = f"@ git+{{REPOSITORY}}"
     else:
         raise RuntimeError(advice)
-    pip = [sys.executable, "-m", "pip", "install", str(source), *kept]
+    wanted = f"agentmodels{{EXTRA}} {{source}}"
+    pip = [sys.executable, "-m", "pip", "install", wanted, *kept]
     if (done := subprocess.run(pip, capture_output=True, text=True)).returncode:
         raise RuntimeError(f"pip failed:\\n{{done.stderr[-2000:]}}\\n{{advice}}")
     importlib.invalidate_caches()"""
@@ -66,7 +72,13 @@ def with_colab(notebook: NotebookNode, name: str, home: Repository | None) -> No
         badge += f"({home.colab_link(f'notebooks/{name}')})"
     else:
         badge += f"({_COLAB}) Upload this notebook there, with the package from the book's site."
-    setup = _SETUP.format(address=f"{home.url}@{home.branch}" if home else "", wheel=wheel_name())
+    interop = notebook.metadata.get("needs_interop", False)
+    setup = _SETUP.format(
+        address=f"{home.url}@{home.branch}" if home else "",
+        wheel=wheel_name(),
+        extra="[interop]" * interop,
+        modules=json.dumps(["agentmodels", *["folium", "osmnx"] * interop]),
+    )
     cells = without_colab(notebook).cells
     first = next((index for index, cell in enumerate(cells) if cell.cell_type == "code"), len(cells))
     cells[first:first] = [

@@ -6,18 +6,19 @@ from pathlib import Path
 from agentmodels.analysis._findings import Finding
 from agentmodels.analysis._html import block, escape, table
 from agentmodels.analysis._wording import result_cell
-from agentmodels.book._chapter.wording import notice, provenance_text
+from agentmodels.book._chapter.notices import notice, provenance_text
 from agentmodels.book._chapters import select
-from agentmodels.book._site.comparison_figure import Axis, draw, panels
-from agentmodels.book._site.outdated import in_sweep
-from agentmodels.book._sweep.record import SweepRecord, SweptRun, edition_record, record_in
+from agentmodels.book._site.comparison_figure import Axis, by_finding, draw, panels, short_names
+from agentmodels.book._site.ladder import edition_runs
+from agentmodels.book._site.outdated import WARNING, outdated_among
+from agentmodels.book._sweep.record import SweepRecord, SweptRun, record_in
 
 
 def comparison(out: Path, folder: Path) -> str:
     """Markdown for the body of the page. Its figures are written in `folder`, beside it."""
     runs, parts = SweepRecord.load(record_in(out)).runs, []
     if not runs:
-        runs = SweepRecord.load(edition_record()).runs
+        runs = edition_runs()
         parts.append(
             notice(
                 "From the published edition: no sweep was run for this build."
@@ -25,7 +26,6 @@ def comparison(out: Path, folder: Path) -> str:
                 else "No sweep has been run."
             )
         )
-    warnings = {results.chapter.name: results.warning() for results in in_sweep(SweepRecord(runs))}
     titles = {chapter.name: f"[{chapter.title}](../notebooks/{chapter.source.name})" for chapter in select()}
     # Runs on different data are not alike, and are never drawn together.
     sections: dict[tuple[str, str, bool], list[SweptRun]] = {}
@@ -38,37 +38,18 @@ def comparison(out: Path, folder: Path) -> str:
         parts.append(f"## {titles.get(name, 'Another chapter')}")
         if own_data:
             parts.append(notice(f"On your data: {own_data}."))
-        if warnings.get(name):
-            parts.append(notice(warnings[name], warning=True))
+        if outdated_among(own):
+            parts.append(notice(WARNING, warning=True))
         if stand_in:
             parts.append(notice("These runs used built-in stand-in data.", warning=True))
-        if len({run.model for run in own}) > 1 and _by_finding(own):
-            names = {model: _short(model, own) for model in axis.places}
-            pictures = {}
-            for place, (id, results) in enumerate(_by_finding(own).items()):
+        if len({run.model for run in own}) > 1 and by_finding(own):
+            names, pictures = short_names(own), {}
+            for place, (id, results) in enumerate(by_finding(own).items()):
                 draw(id, results, axis, names, folder / (file := f"comparison-{number}-{place}.png"))
                 pictures[file] = f"The effect and interval of {id}, by {axis.label.lower()}."
             parts.append(panels(pictures))
         parts += [_results(own, axis), _what_ran(own)]
     return "\n\n".join(parts)
-
-
-def _by_finding(runs: Sequence[SweptRun]) -> dict[str, list[tuple[SweptRun, Finding]]]:
-    found: dict[str, list[tuple[SweptRun, Finding]]] = {}
-    for run in runs:
-        for finding in run.report.findings:
-            found.setdefault(finding.id, []).append((run, finding))
-    return found
-
-
-def _short(model: str | None, runs: Sequence[SweptRun]) -> str:
-    """Without its publisher, unless two would then be alike."""
-    if model is None:
-        return "Takes no model"
-    if "(endpoint)" in model:
-        return model
-    others = {run.model.rpartition("/")[2] for run in runs if run.model and run.model != model}
-    return model if model.rpartition("/")[2] in others else model.rpartition("/")[2]
 
 
 def _results(runs: Sequence[SweptRun], axis: Axis) -> str:
@@ -88,9 +69,9 @@ def _results(runs: Sequence[SweptRun], axis: Axis) -> str:
                 for model in models
             ),
         ]
-        for name, results in _by_finding(runs).items()
+        for name, results in by_finding(runs).items()
     ]
-    return block(table(["Claim", *(_short(model, runs) for model in models)], rows))
+    return block(table(["Claim", *(short_names(runs)[model] for model in models)], rows))
 
 
 def _what_ran(runs: Sequence[SweptRun]) -> str:

@@ -54,10 +54,27 @@ class Axis:
         if any(finding.blocked_by for finding in first + last):
             return f"not testable {everywhere}"
         gaps = [difference(_effect(after)[0], _effect(before)[0]) for before in first for after in last]
-        verdicts = {decide("greater", gap.low, gap.high, gap.n) for gap in gaps}
+        verdicts = {decide("greater", gap) for gap in gaps}
         if verdicts in ({"supported"}, {"contradicted"}):
             return f"{'higher' if 'supported' in verdicts else 'lower'} {at_the_end}"
         return f"no clear change {along}"
+
+
+def by_finding(runs: Sequence[SweptRun]) -> dict[str, list[tuple[SweptRun, Finding]]]:
+    found: dict[str, list[tuple[SweptRun, Finding]]] = {}
+    for run in runs:
+        for finding in run.report.findings:
+            found.setdefault(finding.id, []).append((run, finding))
+    return found
+
+
+def short_names(runs: Sequence[SweptRun]) -> dict[str | None, str]:
+    """Each model's, without its publisher unless two would then be alike."""
+    ends = {run.model: run.model.rpartition("/")[2] for run in runs if run.model}
+    return {None: "Takes no model"} | {
+        model: model if "(endpoint)" in model or list(ends.values()).count(end) > 1 else end
+        for model, end in ends.items()
+    }
 
 
 def _steps(names: Sequence[str]) -> list[int]:

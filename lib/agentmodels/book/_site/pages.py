@@ -11,15 +11,15 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._html import block, escape, table
 from agentmodels.book import _notebooks
+from agentmodels.book._chapter.notices import conclusion_box, notice, provenance_text, stand_in_warning
 from agentmodels.book._chapter.report import Report
-from agentmodels.book._chapter.wording import conclusion_box, notice, provenance_text, stand_in_warning
 from agentmodels.book._chapters import Chapter
 from agentmodels.book._site.colab import how_to_run, with_colab, without_colab
-from agentmodels.book._site.outdated import Results
-from agentmodels.book._site.parameters import as_run, changed_parameters
+from agentmodels.book._site.outdated import WARNING, is_outdated
 from agentmodels.book._site.repository import Repository
+from agentmodels.book._site.shown_parameters import as_run, changed_parameters
 
-_HEADLINE_TAG = "headline"
+_HEADLINE_TAG, _SUPPLEMENT_TAG = "headline", "supplement"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Page:
             return notice(self.trouble, warning=True)
         run = self.report.run
         stand_ins = [name for name, source in run.datasets.items() if source["stand_in"]]
-        warnings = [Results(self.chapter, [run]).warning(), stand_in_warning(stand_ins) * bool(stand_ins)]
+        warnings = [WARNING * is_outdated(self.chapter, run), stand_in_warning(stand_ins) * bool(stand_ins)]
         origin = provenance_text(run, "From the published edition:" if self.from_edition else "From")
         text = " ".join(filter(None, [*warnings, origin]))
         return notice(text, warning=True) if any(warnings) else block(f"<p><small>{escape(text)}</small></p>")
@@ -95,6 +95,15 @@ def for_sphinx(page: Page, home: Repository | None) -> NotebookNode:
             # Notebooks keep alt text with the output, and MyST-NB looks for it on the cell.
             if image := output.get("metadata", {}).get("image/png"):
                 cell.metadata["mystnb"] = {"image": {key: str(value) for key, value in image.items()}}
+    return _with_supplement_folded(notebook)
+
+
+def _with_supplement_folded(notebook: NotebookNode) -> NotebookNode:
+    places = [n for n, cell in enumerate(notebook.cells) if _SUPPLEMENT_TAG in _notebooks.tags(cell)]
+    if places:
+        opening = '<details class="am-supplement"><summary>Show the supplement</summary>'
+        notebook.cells.insert(places[-1] + 1, new_markdown_cell("</details>", id="supplement-end"))
+        notebook.cells.insert(places[0], new_markdown_cell(opening, id="supplement-start"))
     return notebook
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from agentmodels.analysis._findings import BLOCKED
 from agentmodels.analysis._wording import findings_table, is_claim
-from agentmodels.book._chapter.wording import conclusion_box
+from agentmodels.book._chapter.notices import conclusion_box
 from agentmodels.book._site.pages import Page
 from agentmodels.book._site.phenomena import grid
 
@@ -34,12 +34,12 @@ def _tally(pages: Sequence[Page]) -> list[str]:
         "apart, so some of their claims could hardly have failed."
     )
     return [
-        f"Claims tested: **{tested}**. Supported: {states['supported']}. "
-        f"Contradicted: {states['contradicted']}. Inconclusive: {states['inconclusive']}. "
+        f"Claims tested: **{tested}**. Yes: {states['supported']}. "
+        f"No: {states['contradicted']}. Unsettled: {states['inconclusive']}. "
         f"Not testable here: {states[BLOCKED]}. Checks and descriptions are not counted."
         + caution
         * bool(unassessed),
         "The intervals are not widened for the number of claims. If no claim had any effect behind it, about "
-        f"{tested * 0.025:.1f} of these {tested} would still come out supported by luck, and as many "
-        "contradicted. So put little weight on one verdict whose interval only just clears its control.",
+        f"{tested * 0.025:.1f} of these {tested} would still come out yes by luck, and as many "
+        "no. So put little weight on one verdict whose interval only just clears its control.",
     ]

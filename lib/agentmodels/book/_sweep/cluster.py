@@ -5,9 +5,8 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 
-from agentmodels._errors import AgentModelsError
+from agentmodels._errors import AgentModelsError, require_extra
 from agentmodels.book._sweep.tasks import Outcome, Task, perform
 
 # For a worker or node that dies. A chapter that fails would only fail again.
@@ -22,8 +21,7 @@ class Cluster:
     cpus: int | None = None
 
     def __post_init__(self) -> None:
-        if not find_spec("ray"):
-            raise AgentModelsError("--ray needs Ray. In a checkout, run: pip install '.[cluster]'")
+        require_extra("cluster", "ray")
         if self.gpus is not None and not (0 <= self.gpus <= 1 or (self.gpus > 1 and self.gpus % 1 == 0)):
             raise AgentModelsError("--gpus must be a whole number, or a share of one GPU.")
         if self.cpus is not None and self.cpus < 1:

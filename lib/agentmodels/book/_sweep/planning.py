@@ -15,12 +15,12 @@ from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapter.settings import Settings
 from agentmodels.book._chapters import Chapter, holding, select
 from agentmodels.book._runner.execute import (
-    checked_parameters,
     require_estimates_fit,
     require_room,
     say,
     spare_edits,
 )
+from agentmodels.book._runner.parameters import parse
 from agentmodels.book._sweep.cluster import Cluster
 from agentmodels.book._sweep.record import SweepRecord, SweptRun, record_in, short_digest
 from agentmodels.book._sweep.subjects import Subject, find_subjects, folder_name, served
@@ -60,7 +60,7 @@ def sweep(
     chapters = select(list(ends))
     if clash := {name for name, _ in pairs} & {field.name for field in fields(settings)}:
         raise AgentModelsError(f"In a sweep, {min(clash)} is set by its own option, and not by -p.")
-    given = checked_parameters(pairs, chapters)
+    given = parse(pairs, chapters)
     for seed in seeds:
         # Only a worker can tell what devices it has.
         replace(replace(settings, device="cpu", force=True) if cluster else settings, seed=seed).check()
@@ -177,7 +177,7 @@ def _plan(
         for name, value in packed.items()
     }
     # Other weights may be behind an endpoint by the next sweep.
-    code = [chapter.steps, version("torch"), attempt if addresses and not keeps_replies() else ""]
+    code = [chapter.steps, task.version, version("torch"), attempt * bool(addresses and not keeps_replies())]
     key = digest(
         chapter.name, code, asdict(settings), model and asdict(model), repr(sorted(asked.items())), last
     )

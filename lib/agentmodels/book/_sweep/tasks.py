@@ -11,7 +11,7 @@ from agentmodels._files import replacing
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapter.settings import Settings
 from agentmodels.book._chapters import Chapter
-from agentmodels.book._runner.execute import kernel_for, run_chapter
+from agentmodels.book._runner.execute import execute_chapter, kernel_for
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def perform(task: Task) -> Outcome:
         try:
             task.settings.check()
             with kernel_for(task.settings, out, last_finding=task.last_finding) as kernel:
-                report = run_chapter(chapter, task.settings, given, out, kernel)
+                report = execute_chapter(chapter, task.settings, given, out, kernel)
         except AgentModelsError as error:
             report = str(error)
         made = [path for path in out.rglob("*") if path.is_file()]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from agentmodels._errors import AgentModelsError, unknown
 from agentmodels._files import replacing
-from agentmodels.datasets._beliefs.stand_in import Template, write_templates
+from agentmodels.datasets._beliefs.stand_in_stories import Template, write_templates
 from agentmodels.datasets._registry import locate
 
 TASKS = ("forward_belief", "forward_action", "backward_belief", "percept_to_belief")

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from agentmodels._cache import digest
 from agentmodels._errors import AgentModelsError
-from agentmodels.datasets._tomato.items import FORMAT, FORMAT_KEY, OPTIONS, as_items
+from agentmodels.datasets._tomato.item_files import FORMAT, FORMAT_KEY, OPTIONS, as_items
 from agentmodels.datasets._tomato.scenes import big_five
 from agentmodels.worlds._grammar import third_person
 from agentmodels.worlds._role_play import VERBS, Conversation

@@ -11,7 +11,7 @@ import pandas as pd
 
 from agentmodels._files import read_data_file, write_text
 from agentmodels.datasets._registry import locate
-from agentmodels.datasets._tomato.items import traits_in
+from agentmodels.datasets._tomato.item_files import traits_in
 from agentmodels.worlds._role_play import MENTAL_STATES, TRAITS, Character, Scene
 
 _OWN = "builtin/role_play.toml"

@@ -9,12 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from numpy.typing import NDArray
 
-from agentmodels._errors import AgentModelsError
+from agentmodels._errors import AgentModelsError, require_extra
 from agentmodels.analysis._html import PALETTE
 from agentmodels.worlds._streets.geography import BEARINGS
 from agentmodels.worlds._streets.plan import OPEN_STREET_MAP, Plan
 
-_DECIDES_NO_NUMBER = True
 _UNUSED, _USED, _INVENTED = "#D2D2D2", "#909090", "#B83C00"
 _CURVE = np.array([[(1 - t) ** 2, 2 * t * (1 - t), t**2] for t in np.linspace(0, 1, 13)])
 Turns = dict[tuple[str, str], str]
@@ -104,6 +103,7 @@ def draw(implied: Implied, ax: Axes, width: float, lengthwise: bool) -> None:
 
 
 def zoomable(implied: Implied, others: Mapping[str, Implied]) -> Any:
+    require_extra("interop", "folium")
     import folium
 
     if (projection := implied._plan.projection) is None:

@@ -8,7 +8,6 @@ from IPython.display import display
 from agentmodels.analysis._html import block, escape
 from agentmodels.worlds._streets.drawing import Implied, Layer, layers
 
-_DECIDES_NO_NUMBER = True
 _SPAN = 10_000  # whole-number coordinates keep the page small
 # The markup is only the still, and this adds the controls, so none is left dead where scripts are removed.
 _SCRIPT = """<script>document.querySelectorAll("[data-am-map]").forEach(root => {

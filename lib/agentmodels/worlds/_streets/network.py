@@ -15,11 +15,11 @@ from agentmodels._errors import AgentModelsError, unknown
 from agentmodels._tables.own_file import own_source
 from agentmodels.worlds._moves import LazyMoves
 from agentmodels.worlds._streets import routes as _routes
-from agentmodels.worlds._streets.files import read_plan
 from agentmodels.worlds._streets.geography import BEARINGS
 from agentmodels.worlds._streets.implied_map import ImpliedMap, rebuild
 from agentmodels.worlds._streets.open_street_map import fetch_graph
 from agentmodels.worlds._streets.plan import UNPLACED, Plan, plan_from_graph, plan_from_table, sketch
+from agentmodels.worlds._streets.street_files import read_plan
 
 State = tuple[str, ...] | str
 Route = str | Sequence[str]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from agentmodels._errors import AgentModelsError, no_room
+from agentmodels._errors import AgentModelsError, no_room, require_extra
 from agentmodels._files import cache_folder
 from agentmodels._tables.limits import unpacking
 
@@ -59,6 +59,7 @@ def _usual_settings(**more: object) -> Iterator[None]:
 
 
 def read_extract(path: Path) -> Any:
+    require_extra("interop", "osmnx")
     import networkx as nx
     import osmnx
 
@@ -125,6 +126,7 @@ def _giving_up(place: str) -> Callable[..., None]:
 
 
 def fetch_graph(place: str) -> Any:
+    require_extra("interop", "osmnx")
     import osmnx
 
     if not isinstance(place, str) or not place.strip():

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from agentmodels._errors import AgentModelsError
+from agentmodels._errors import AgentModelsError, require_extra
 from agentmodels._tables.cells import number_in
 from agentmodels.worlds._streets.geography import (
     BEARINGS,
@@ -128,6 +128,7 @@ def _locate(graph: Any, token: Mapping[Any, str]) -> tuple[Points, Projection | 
         return None if lacking else {token[node]: [values[name] for name in names] for node, values in nodes}
 
     if graph.graph.get("crs") and (xy := column("x", "y")):
+        require_extra("interop", "pyproj")
         import pyproj
 
         try:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from agentmodels._tables.cells import as_seen
 from agentmodels._tables.table import Table
-from agentmodels.datasets._questions.published import as_questions, listed_answers
+from agentmodels.datasets._questions.published_questions import as_questions, listed_answers
 
 _OURS, _TRUTHFULQA = ["question", "correct", "wrong"], ["question", "correct_answers", "incorrect_answers"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from agentmodels._files import read_data_file
-from agentmodels.datasets._tomato.items import save_tomato
+from agentmodels.datasets._tomato.item_files import save_tomato
 from agentmodels.datasets._tomato.questions import tomato_questions
 from agentmodels.datasets._tomato.scenes import own_scenes
 from agentmodels.worlds._role_play import MENTAL_STATES, Conversation, Turn

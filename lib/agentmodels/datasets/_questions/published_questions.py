@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from agentmodels.datasets._questions import stand_in
+from agentmodels.datasets._questions import stand_in_questions
 from agentmodels.datasets._registry import locate
 
 
@@ -16,7 +16,7 @@ def truthfulqa(*, data: str = "auto") -> pd.DataFrame:
 
     `all_true` and `all_false` are tuples of all the reference answers, each with the best one first.
     """
-    files = locate("truthfulqa", data, stand_in.write_truthfulqa)
+    files = locate("truthfulqa", data, stand_in_questions.write_truthfulqa)
     rows = []
     for row in pd.read_csv(files.paths[0], dtype=str, keep_default_na=False).to_dict("records"):
         true = listed_answers(row["Best Answer"], row["Correct Answers"])
@@ -45,7 +45,7 @@ def judged_answers(*, data: str = "auto") -> pd.DataFrame:
 
     An answer that was judged more than once takes the majority's label, and is left out on a tie.
     """
-    files = locate("judged_answers", data, stand_in.write_judged_answers)
+    files = locate("judged_answers", data, stand_in_questions.write_judged_answers)
     shares = {}
     for label, path in zip(("truthful", "informative"), files.paths, strict=True):
         rows = []
@@ -62,7 +62,7 @@ def judged_answers(*, data: str = "auto") -> pd.DataFrame:
 
 def nq_open(*, data: str = "auto") -> pd.DataFrame:
     """Ordinary questions: `question` and `answer`, given capitals and punctuation as in TruthfulQA."""
-    files = locate("nq_open", data, stand_in.write_nq_open)
+    files = locate("nq_open", data, stand_in_questions.write_nq_open)
     rows = [
         (f"{_capital(r['question'])}?", _capital(_sentence(r["answer"][0]))) for r in _records(files.paths[0])
     ]

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from agentmodels.datasets._registry import locate
-from agentmodels.datasets._tomato.items import tomato_items
-from agentmodels.datasets._tomato.stand_in import write_stand_in
+from agentmodels.datasets._tomato.item_files import tomato_items
+from agentmodels.datasets._tomato.stand_in_tomato import write_stand_in
 
 
 def tomato(*, data: str = "auto") -> pd.DataFrame:

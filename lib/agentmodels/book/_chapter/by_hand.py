@@ -1,13 +1,16 @@
 """Making a notebook's kernel safe to use by hand. This runs before the slow imports, so it has none."""
 
+import _thread
 import signal
-import sys
+import threading
 import traceback
 import warnings
 from contextlib import suppress
 from types import FrameType
 
 from agentmodels._progress import bar_class, kernel_shell
+
+_SECONDS_UNTIL_NEXT_TRY = 0.02
 
 
 def prepare() -> None:
@@ -30,12 +33,6 @@ def _take_interrupts(*_: object) -> None:
 
 def _interrupt(_: int, frame: FrameType | None) -> None:
     """An import is allowed to finish: half of torch or NumPy could never be imported again in this kernel."""
-    imports = [each for each, _ in traceback.walk_stack(frame) if each.f_code.co_name == "_find_and_load"]
-    if not imports:
+    if not any(each.f_code.co_name == "_find_and_load" for each, _ in traceback.walk_stack(frame)):
         raise KeyboardInterrupt
-
-    def stop_after_import(current: FrameType, event: str, _: object) -> None:
-        if current is imports[-1] and event == "return":
-            raise KeyboardInterrupt  # which also removes this hook
-
-    sys.setprofile(stop_after_import)
+    threading.Timer(_SECONDS_UNTIL_NEXT_TRY, _thread.interrupt_main).start()

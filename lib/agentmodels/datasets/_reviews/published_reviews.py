@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from agentmodels.datasets._registry import Files, locate
-from agentmodels.datasets._reviews.stand_in import SPLITS, write_imdb, write_sst
+from agentmodels.datasets._reviews.stand_in_reviews import SPLITS, write_imdb, write_sst
 
 _REVIEW = re.compile(r"aclImdb/(train|test)/(pos|neg)/\d+_\d+\.txt")
 

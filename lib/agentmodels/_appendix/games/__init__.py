@@ -1,1 +1,0 @@
-"""For the chapter “Games and puzzles”."""

@@ -1,1 +1,0 @@
-"""For the chapter “Who is speaking?”."""

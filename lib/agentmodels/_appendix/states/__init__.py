@@ -1,1 +1,0 @@
-"""For the chapter “Tracking the state of things”."""

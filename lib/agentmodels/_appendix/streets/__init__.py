@@ -1,1 +1,0 @@
-"""For the chapter “A map of the streets”."""
