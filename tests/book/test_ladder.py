@@ -67,7 +67,7 @@ def test_the_trend_is_that_of_the_lead_over_the_control(book):
 
 def test_a_size_that_fails_a_precondition_gives_no_trend(book):
     row = cells(book, replace(found(20), blocked_by=["can"], reason="it cannot"), found(40))
-    assert "not testable here" in row[1] and row[3] == ["not testable at every size"]
+    assert "not testable here" in row[1] and row[3] == ["not testable at some sizes"]
 
 
 def test_the_page_on_size_its_prose_and_the_comparison_report_the_same_trends(tmp_path):

@@ -42,7 +42,7 @@ def test_the_causal_example_runs(monkeypatch, scratch_folder, capsys):
     monkeypatch.setattr(am, "load", lambda name: lm, raising=False)
     page, variables = (sources_root() / "book" / "manual" / "causal.md").read_text(), {}
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), variables)
-    assert variables["shift"].shape == (21, 10) and "makes the verb plural" in capsys.readouterr().out
+    assert variables["shift"].shape == (41, 10) and "makes the verb plural" in capsys.readouterr().out
 
 
 def test_the_walkthrough_runs_on_an_adapter_and_finds_no_change_in_a_copy(scratch_folder):

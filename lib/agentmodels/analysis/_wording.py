@@ -61,7 +61,7 @@ def why_unsettled(finding: Finding) -> str:
         return f"it has n = {counted(finding)}, and a verdict takes at least {FEWEST_GROUPS}"
     if any(test.is_under(finding.floor) for test in finding.tests):
         return "the difference is within the noise of rounding, so it takes float32 to decide"
-    return f"with {counted(finding)}, the difference is too small to tell"
+    return f"{counted(finding)} are too few to tell a difference of this size"
 
 
 def _measurement(finding: Finding) -> str:

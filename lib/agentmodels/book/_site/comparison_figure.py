@@ -48,7 +48,7 @@ class Axis:
             [f for run, f in results if self.places[run.model] == end(places)] for end in (min, max)
         )
         everywhere, at_the_end, along = {
-            "size": ("at every size", "in the largest model", "with size"),
+            "size": ("at some sizes", "in the largest model", "with size"),
             "step": ("at both ends", "at the last checkpoint", "over training"),
         }[self.kind]
         if any(finding.blocked_by for finding in first + last):
