@@ -114,9 +114,11 @@ def test_agreement_on_a_handful_of_items_is_not_equivalence():
         ({"kind": "bigger"}, "Unknown kind"),
         ({"kind": "equivalent"}, "margin"),
         ({"margin": -0.1}, "margin"),
-        ({"margin": 5}, "unlike its margin"),
+        ({"margin": 5}, "write 0.05"),
+        ({"counts": 5}, "names what is counted"),
+        ({"stimuli": [["a", "b"]]}, r"shape \(1, 2\)"),
         ({"kind": "descriptive", "margin": 0.1}, "margin"),
-        ({"stimuli": ["a"]}, "one stimulus for each of the 2 items"),
+        ({"stimuli": ["a"]}, "one stimulus, a text or an id, for each of the 2 items"),
         ({"outcomes": pd.Series([1, 0]), "stimuli": pd.Series(["a", "b"])[::-1]}, "may not match"),
         ({"outcomes": [2.2, 2.32]}, 'unit="nats"'),
         ({"outcomes": [1.5, 0.1]}, "unit='%' is for values from 0 to 1"),
@@ -277,3 +279,9 @@ def test_probes_do_not_pair_a_table_with_labels_in_another_order():
     x = pd.DataFrame({"a": [0.0, 1, 2, 3]})
     with pytest.raises(am.AgentModelsError, match="may not match"):
         am.fit_probes(x, (x.a > 1)[::-1])
+
+
+def test_a_small_number_is_not_shown_as_zero():
+    how = {"kind": "greater", "unit": "nats", "controls": {"c": 0}, "against": "c", "margin": 0.002}
+    said = str(am.finding("small", "It is there.", np.linspace(0.003, 0.005, 20), **how))
+    assert "0.0040 nats" in said and "0.0020 nats" in said

@@ -178,7 +178,7 @@ def test_equivalence_is_found_where_it_holds_and_rarely_at_the_margin(scenario, 
 
     def supported(effect):
         found = (scenario(rng, effect) for _ in range(400))
-        return np.mean([decide("equivalent", *one[1:], margin=0.02) == "supported" for one in found])
+        return np.mean([decide("equivalent", one, margin=0.02) == "supported" for one in found])
 
     assert supported(0) >= floor and supported(0.02) <= 0.05
 

@@ -132,6 +132,7 @@ def test_a_comparison_never_points_away_from_its_numbers(found, said):
         (spread(0.9, seeds=3), [spread(0.9)], "at least 8. A standard run has enough. So."),
         (spread(0.9, seeds=3), [spread(0.5)], "at least 8. So."),
         (spread(0.51), [spread(0.9)], "8 seeds are too few to tell a difference of this size. So."),
+        (spread(0.6, margin=0.105), [], "whether the difference is large enough to matter. So."),
         (spread(0.9, unit="nats", floor=1), [], "it takes float32 to decide. So."),
     ],
 )

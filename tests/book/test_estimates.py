@@ -37,7 +37,7 @@ def estimated(tmp_path, capsys):
 
     def estimate(*options):
         status, said = cli("estimate", *options, "--model", tmp_path / "7b"), capsys.readouterr()
-        return status, {line.split()[0]: line.split()[1:] for line in said.out.splitlines()[1:]}, said.err
+        return status, {line.split()[0]: line.split()[1:] for line in said.out.splitlines()[1:-1]}, said.err
 
     return estimate
 
@@ -56,6 +56,7 @@ def test_the_estimate_follows_the_precision_the_endpoint_and_changed_sizes(estim
     status, _, error = estimated("belief_probing", "--precision", "float32")
     assert status == 2 and "belief_probing needs 31.9 GB of GPU memory, and there is 24.0 GB" in error
     assert estimated("belief_probing", "--precision", "4bit")[1]["belief_probing"][0] == "7.4"
+    assert "Did you mean 'seeds'" in estimated("encyclopedia", "-p", "sizes", "{sedes: 9}")[2]
     served = estimated("tomato_benchmark", "-p", "endpoint", "http://127.0.0.1:9/v1")
     assert served[1]["tomato_benchmark"][0] == "4.0"
     rows = estimated("belief_probing", "encyclopedia", "-p", "sizes", "{stories: 9}")[1]

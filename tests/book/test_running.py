@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import psutil
 import pytest
 from toybook import FINDING, add_chapter, cli
@@ -85,7 +86,9 @@ def test_a_failure_is_named_and_kept_and_later_chapters_still_run(book, capfd):
 def test_a_chapter_runs_from_python_and_its_findings_come_with_their_items(book):
     told = "stimuli=[f'{word} {seed + n}' for n in range(size.items)])"
     add_chapter(book, "01_first", "assert word != 'fail'", FINDING.removesuffix(")") + f", {told}")
-    found = am.book.run_chapter("first", seed=5, word=AWKWARD, sizes={"items": 9}, out="kept")
+    found = am.book.run_chapter(
+        "first", seed=np.int64(5), word=AWKWARD, sizes={"items": np.int64(9)}, out="kept"
+    )
     assert (found["gain"].state, found["gain"].n) == ("supported", 9)
     assert found["gain"].items.stimulus.tolist() == [f"{AWKWARD} {n}" for n in range(5, 14)]
     assert Path("kept/findings/first.json").exists()

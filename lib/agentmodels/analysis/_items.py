@@ -34,9 +34,10 @@ def item_table(
     table = pd.DataFrame({"key": key, "group": group, "outcome": outcomes})
     for name, given in texts.items():
         if given is not None:
-            if len(column := as_array(given, object).reshape(-1)) != len(table):
+            if (column := as_array(given, object)).shape != (len(table),):
                 raise AgentModelsError(
-                    f"Give one {name} for each of the {len(table)} items, not {len(column)}."
+                    f"Give one {name}, a text or an id, for each of the {len(table)} items. "
+                    f"Those given have the shape {column.shape}."
                 )
             table[name] = [str(text).encode(errors="replace").decode() for text in column]
     return table.assign(**{f"control: {name}": values for name, values in controls.items()})

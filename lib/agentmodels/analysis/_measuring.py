@@ -94,7 +94,14 @@ def finding(
     values, given = as_outcomes(outcomes), {name: as_array(control) for name, control in controls.items()}
     levels = {name: as_outcomes(np.atleast_1d(control)) for name, control in given.items()}
     _check_unit(id, unit, {"outcomes": values} | {f"control {name!r}": v for name, v in levels.items()})
-    _check_unit(id, unit, {"margin": np.array([margin or 0])})
+    if unit in SHARES and (margin or 0) > 1:
+        raise AgentModelsError(
+            f"{id}: a margin is in the outcomes' own terms, so write 0.05 for five points."
+        )
+    if not isinstance(counts, str):
+        raise AgentModelsError(
+            f'{id}: counts names what is counted, such as "stories", and is not {counts!r}.'
+        )
     found = estimate(values, groups, unit=unit)
     tests = [
         _test(kind, name, margin, paired_difference(values, given[name], groups, unit=unit), floor)

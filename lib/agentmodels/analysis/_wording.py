@@ -19,7 +19,8 @@ def _number(value: float | None, unit: str) -> str:
     assert value is not None
     text = {"%": f"{100 * value:.1f}%", "points": f"{100 * value:+.1f}", "gap": f"{value:+.3f}"}
     is_count = math.isclose(value, round(value))
-    return text.get(unit, f"{round(value):,}" if is_count else f"{value:.2f}").replace("-", "−")
+    places = 2 if not 1e-6 < abs(value) < 0.01 else 1 - math.floor(math.log10(abs(value)))
+    return text.get(unit, f"{round(value):,}" if is_count else f"{value:.{places}f}").replace("-", "−")
 
 
 def amount(value: float | None, unit: str) -> str:
@@ -61,6 +62,8 @@ def why_unsettled(finding: Finding) -> str:
         return f"it has n = {counted(finding)}, and a verdict takes at least {FEWEST_GROUPS}"
     if any(test.is_under(finding.floor) for test in finding.tests):
         return "the difference is within the noise of rounding, so it takes float32 to decide"
+    if finding.test.margin:
+        return f"{counted(finding)} are too few to tell whether the difference is large enough to matter"
     return f"{counted(finding)} are too few to tell a difference of this size"
 
 

@@ -61,10 +61,9 @@ class Change:
         alone = self.differs and (shift.low > 0 or shift.high < 0)
         moved = "MOVED" if self.moved else self.obstacle or "no clear shift" + " among so many" * alone
         state = f"still {new.state}" if old.state == new.state else f"VERDICT {old.state} -> {new.state}"
-        return (
-            f"{self.id}: {moved}, {state}\n"
-            f"  {values}, {gap(shift.value, shift.low, shift.high, new.unit)}, {self.note}"
-        )
+        same = self.note.startswith("paired") and not self.differs
+        by = "the same in every outcome" if same else gap(shift.value, shift.low, shift.high, new.unit)
+        return f"{self.id}: {moved}, {state}\n  {values}, {by}, {self.note}"
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,12 @@ from agentmodels._arrays import as_array
 from agentmodels._errors import AgentModelsError, require_texts
 from agentmodels.lm._model import LanguageModel
 from agentmodels.lm._steering import Positions, Steering
+
+_Number = TypeVar("_Number", int, float)
+
+
+def _listed(numbers: _Number | Iterable[_Number]) -> list[_Number]:
+    return list(numbers) if isinstance(numbers, Iterable) else [numbers]
 
 
 class Choice(NamedTuple):
@@ -36,10 +42,15 @@ class Direction:
 
     def __post_init__(self) -> None:
         vectors = as_array(self.vectors)
-        if vectors.ndim < 2 or len(self.layers) not in (0, len(vectors)) or not np.isfinite(vectors).all():
-            raise AgentModelsError("Give finite vectors as [layer, dim], and one number for each layer.")
+        if vectors.ndim < 2 or not np.isfinite(vectors).all():
+            raise AgentModelsError("Give finite vectors as [layer, dim].")
+        layers = tuple(_listed(self.layers) or range(len(vectors)))
+        if not len(vectors) == len(layers) == len(set(layers)):
+            raise AgentModelsError(
+                f"Give {len(vectors)} different layers, one for each vector, not {layers}."
+            )
         object.__setattr__(self, "vectors", vectors)
-        object.__setattr__(self, "layers", tuple(self.layers) or tuple(range(len(vectors))))
+        object.__setattr__(self, "layers", layers)
 
     def steering(
         self,
@@ -68,7 +79,7 @@ class Direction:
     def choose(
         self,
         merit: Callable[[list[Steering]], ArrayLike],
-        strengths: Iterable[float],
+        strengths: float | Iterable[float],
         *,
         layers: int | Iterable[int] | None = None,
         positions: Positions = "last",
@@ -77,7 +88,7 @@ class Direction:
 
         `merit` takes a list of steerings, and gives each a number or a row of outcomes, on validation items.
         """
-        settings = itertools.product(sorted(strengths, key=abs), self.signs, self._among(layers))
+        settings = itertools.product(sorted(_listed(strengths), key=abs), self.signs, self._among(layers))
         choices = [
             Choice(layer, sign * strength, self.steering(sign * strength, layers=layer, positions=positions))
             for strength, sign, layer in settings
@@ -88,7 +99,7 @@ class Direction:
         return choices[int(merits.reshape(len(choices), -1).mean(1).argmax())]
 
     def _among(self, layers: int | Iterable[int] | None) -> list[int]:
-        wanted = list(self.layers if layers is None else layers if isinstance(layers, Iterable) else [layers])
+        wanted = _listed(self.layers if layers is None else layers)
         if not wanted or set(wanted) - set(self.layers) or len(set(wanted)) < len(wanted):
             raise AgentModelsError(f"Name each layer once, from {list(self.layers)}, and not {wanted}.")
         return wanted
@@ -100,13 +111,16 @@ def direction(
     lacking: Iterable[str],
     *,
     site: str = "residual",
-    layers: Iterable[int] | None = None,
+    layers: int | Iterable[int] | None = None,
 ) -> Direction:
-    """The mean activation at the last token of the texts that have a trait, less that of the others."""
+    """The mean activation at the last token of the texts that have a trait, less that of the others.
+
+    Its `layers` are numbered from 0, also where one was asked for from the end.
+    """
     having, lacking = require_texts(having, "having"), require_texts(lacking, "lacking")
     if not having or not lacking or sorted(having) == sorted(lacking):
         raise AgentModelsError("Give at least one text that has the trait, and others that lack it.")
-    chosen = lm._layers(site, layers)
+    chosen = lm._layers(site, layers if layers is None else _listed(layers))
     x = lm.read(having + lacking, site, layers=chosen)
     means = [part.mean(0, dtype=np.float64) for part in np.split(x, [len(having)])]
     return Direction((means[0] - means[1]).astype(np.float32), tuple(chosen), site)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from agentmodels._errors import AgentModelsError
+from agentmodels._errors import AgentModelsError, unknown
 from agentmodels.book._chapter.settings import PAPER_MODEL, Settings, loading_options
 from agentmodels.book._chapters import Chapter
 
@@ -51,21 +51,26 @@ def check_needs(
     machine: Machine | None = None,
 ) -> None:
     """By default against this machine. What a chapter declares holds only at its own sizes."""
+    sizes = {name: None for chapter in chapters for name in chapter.sizes}
+    for name in given.get("sizes", {}).keys() - sizes.keys():
+        raise unknown("size", name, sizes)
     machine, short = machine or this_machine(settings.device), []
-    lines = [f"{'Estimated':22}{'GPU, GB':>9}{'RAM, GB':>9}{'Disk, GB':>10}{'GPU hours, 7B':>15}"]
+    lines = [f"{'Estimated':22}{'GPU, GB':>9}{'RAM, GB':>9}{'Disk, GB':>10}{'GPU hours':>11}"]
     for chapter in chapters:
         needs = Needs(**chapter.declared("paper_needs"))
         gpu, ram = _weights(chapter, needs, settings, "cuda" if machine.gpu_gb else "cpu", given)
         if given.get("sizes", {}).keys() & chapter.sizes.keys():
-            lines.append(f"{chapter.name:22}{gpu:9.1f}{ram:9.1f}  the model alone, since sizes were changed")
+            lines.append(
+                f"{chapter.name:22}{gpu:9.1f}{ram:9.1f}  of weights; the rest is unknown at these sizes"
+            )
         else:
             gpu, ram = gpu + needs.gpu_gb, ram + needs.ram_gb
-            lines.append(f"{chapter.name:22}{gpu:9.1f}{ram:9.1f}{needs.disk_gb:10.1f}{needs.hours:15.1f}")
+            lines.append(f"{chapter.name:22}{gpu:9.1f}{ram:9.1f}{needs.disk_gb:10.1f}{needs.hours:11.1f}")
         wanted = (gpu, ram) if machine.gpu_gb else (0, gpu + ram)
         for kind, needed, room in zip(("GPU memory", "RAM"), wanted, machine, strict=True):
             if needed > room:
                 short.append(f"{chapter.name} needs {needed:.1f} GB of {kind}, and there is {room:.1f} GB.")
-    show("\n".join(lines))
+    show("\n".join([*lines, "Only the weights follow your model. The rest is as for one of 7B."]))
     if short:
         advice = "Leave such a chapter out, or choose a smaller model, --precision 4bit or smaller sizes."
         raise AgentModelsError(" ".join([*short, advice]))

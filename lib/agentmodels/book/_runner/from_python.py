@@ -6,6 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from agentmodels._errors import require_extra
 from agentmodels.analysis._items import load_items
 from agentmodels.analysis._measuring import Measured
@@ -32,7 +34,7 @@ def run_chapter(
     from agentmodels.book._runner.execute import checked_settings, execute_chapter, kernel_for
 
     (chapter,) = select([name])
-    settings = Settings(profile, os.fspath(model) if model else None, seed=seed)
+    settings = Settings(profile, os.fspath(model) if model else None, seed=_plain(seed))
     precision = parameters.pop("precision", None) or settings.precision
     given = parse(
         [(key, _as_text(value)) for key, value in parameters.items() if value is not None], [chapter]
@@ -46,6 +48,14 @@ def run_chapter(
     return {found.id: Measured(**vars(found), _items=items[found.id]) for found in report.findings}
 
 
+def _plain(number: Any) -> Any:
+    return number.item() if isinstance(number, np.generic) else number
+
+
 def _as_text(value: object) -> str:
     """As it would follow `-p`, so that both ways in have the same checks."""
-    return json.dumps(value, default=lambda number: number.item()) if isinstance(value, dict) else str(value)
+    return (
+        json.dumps({name: _plain(each) for name, each in value.items()}, default=str)
+        if isinstance(value, dict)
+        else str(value)
+    )
