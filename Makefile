@@ -38,6 +38,7 @@ lowest: $(BIN)/pip
 bench: setup
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/precision.py
+	$(BIN)/python benchmarks/int8.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/ensemble.py
 	$(BIN)/python benchmarks/implied_map.py

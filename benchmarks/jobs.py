@@ -1,5 +1,7 @@
 """The jobs' inputs, as plain data, and what counts as the same result."""
 
+import functools
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +107,59 @@ def patching(_: str) -> Job:
     )
 
 
+def subspace(_: str) -> Job:
+    """A noun's number, swapped in from another noun. It is learned on half of them, and tried on the rest."""
+    lm, layer, rng = am.load(MODEL), 8, np.random.default_rng(0)
+    nouns = [
+        "key",
+        "cup",
+        "book",
+        "map",
+        "pen",
+        "bag",
+        "hat",
+        "toy",
+        "coin",
+        "ring",
+        "door",
+        "car",
+        "dog",
+        "cat",
+        "boy",
+        "girl",
+        "tree",
+        "house",
+        "road",
+        "bird",
+    ]
+
+    def pairs(among: list[str]) -> tuple[list[str], ...]:
+        drawn = [(*rng.choice(among, 2, replace=False), number % 2) for number in range(64)]
+        contexts = [f"The {noun}{'s' * (1 - many)} near the old gate" for noun, _, many in drawn]
+        sources = [f"The {noun}{'s' * many} near the old gate" for _, noun, many in drawn]
+        return contexts, sources, [" are" if many else " is" for *_, many in drawn]
+
+    (contexts, sources, verbs), (tried, donors, wanted) = pairs(nouns[::2]), pairs(nouns[1::2])
+    donated = lm.read(donors, layers=[layer], positions=1)[:, 0]
+
+    def success(basis: np.ndarray) -> float:
+        hits = []
+        for context, values, verb in zip(tried, donated, wanted, strict=True):
+            with lm.steer(am.Steering.set("residual", layer, values, basis=basis, positions=[1])):
+                hits.append([" is", " are"][lm.score([context] * 2, [" is", " are"]).argmax()] == verb)
+        print(f"  held-out success {np.mean(hits):.0%}", file=sys.stderr)
+        return float(np.mean(hits))
+
+    known = functools.cache(lambda basis: success(np.array(basis)))
+    inputs = {"model": MODEL, "contexts": contexts, "sources": sources, "verbs": verbs, "layer": layer}
+    note = "rank 1, from 64 pairs; the gap is how far a peer's held-out success is below ours"
+
+    def gap(ours: np.ndarray, theirs: np.ndarray) -> float:
+        return known(tuple(ours.ravel())) - known(tuple(theirs.ravel()))
+
+    return Job("subspace", inputs, ["with_pyvene"], gap, 0.02, note)
+
+
 def tracing(_: str) -> Job:
     texts = list(stories(3).story + " Count: 1, 2, 3, 4, 5, 6,")
     note = f"16 new tokens after {described('prompts', texts)}"
@@ -158,5 +213,16 @@ def world_model(scratch: str) -> Job:
 
 JOBS = {
     job.__name__: job
-    for job in (heads, unshared, truthfulqa, tomato, steering, patching, tracing, probes, world_model)
+    for job in (
+        heads,
+        unshared,
+        truthfulqa,
+        tomato,
+        steering,
+        patching,
+        subspace,
+        tracing,
+        probes,
+        world_model,
+    )
 }

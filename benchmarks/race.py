@@ -22,6 +22,7 @@ PACKAGES = {
     "with_transformer_lens": "transformer-lens==4.5.0",
     "with_lm_eval": "lm-eval[hf]==0.4.13",
     "with_probekit": "probekit==0.4.0",
+    "with_pyvene": "pyvene==0.1.8",
 }
 
 

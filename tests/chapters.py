@@ -16,7 +16,7 @@ from agentmodels.book._chapters import select
 TINY = {
     "encyclopedia": {
         "seeds": 8,
-        "units": 32,
+        "units": 64,
         "steps": 250,
         "documents": 2000,
         "probe_documents": 300,

@@ -1,6 +1,6 @@
 """Tiny random models, and the one-prompt-at-a-time results that the engine must equal."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from string import ascii_letters
 
 import numpy as np
@@ -237,3 +237,24 @@ def counting(module):
 
 def assert_close(actual, expected, tolerance=1e-4):
     np.testing.assert_allclose(actual, expected, atol=tolerance, rtol=0)
+
+
+@contextmanager
+def hooked(lm, family, *edits):
+    """Each edit is a site, a layer and a function that changes [token, width] in place."""
+
+    def through(change, value):
+        first = value[0] if isinstance(value, tuple) else value
+        change(edited := first.reshape(-1, first.shape[-1]).clone())
+        return (
+            (edited.view(first.shape), *value[1:]) if isinstance(value, tuple) else edited.view(first.shape)
+        )
+
+    with ExitStack() as hooks:
+        for site, layer, change in edits:
+            module = module_at(lm.model, family, site, layer)
+            if site in ("heads", "neurons"):
+                hooks.enter_context(module.register_forward_pre_hook(lambda _, x, c=change: through(c, x)))
+            else:
+                hooks.enter_context(module.register_forward_hook(lambda _, __, y, c=change: through(c, y)))
+        yield

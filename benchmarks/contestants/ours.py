@@ -52,6 +52,11 @@ def patching(model: str, context: str, source: str, answer: str) -> Ways:
     return {"patch": lambda: lm.patch([context], [source], [answer])}
 
 
+def subspace(model: str, contexts: list[str], sources: list[str], verbs: list[str], layer: int) -> Ways:
+    lm = am.load(model, cache=False)
+    return {"learn_subspace": lambda: lm.learn_subspace(contexts, sources, verbs, layer, positions=[1])}
+
+
 def tracing(model: str, texts: list[str]) -> Ways:
     lm = am.load(model, cache=False)
     return {"trace": lambda: lm.trace(texts, layers=[10], max_new_tokens=16).activations}

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes", "agentmodels")
-_ONLY_WATCH = ("transformers.", "torch.utils.")
+# These only watch, or do nothing in the library's own passes.
+_ONLY_WATCH = ("transformers.", "torch.utils.", "agentmodels.lm._engine.direct")
 # torch's own bookkeeping, accelerate's wrappers, and where the files were.
 _DECIDE_NOTHING = {*vars(torch.nn.Module()), "forward", "_old_forward", "_hf_hook", "name_or_path"}
 _DECIDE_NOTHING |= {"_name_or_path", "_commit_hash", "_original_object_hash", "_weight_conversions"}

@@ -218,11 +218,8 @@ def test_the_conclusion_leads_the_page_and_the_phenomena_lead_the_book(book):
     ]:
         edit(OUT / "notebooks" / "01_new.ipynb", new_markdown_cell(text, metadata={"tags": tags}))
     assert cli("render", "--strict") == 0
-    assert page("notebooks/01_new").select_one(".am-supplement").text.split()[-3:] == [
-        "More.",
-        "Yet",
-        "more.",
-    ]
+    folded = page("notebooks/01_new").select("details.am-supplement p")
+    assert [each.text for each in folded] == ["More.", "Yet more."]
 
     listed = json.loads((OUT / "html" / "phenomena.json").read_text())
     assert {each["state"]: (each["chapter"], each["findings"]) for each in listed} == cases

@@ -1,6 +1,5 @@
 """Edits at positions, patching, phrases and traces, against plain hooks on one prompt at a time."""
 
-from contextlib import ExitStack, contextmanager
 from unicodedata import normalize
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 import tiny
 import torch
 from hypothesis import given, strategies as st
+from tiny import hooked
 
 import agentmodels as am
 from agentmodels.analysis import words_in
@@ -18,27 +18,6 @@ RNG = np.random.default_rng(0)
 V, ROWS, BASIS = RNG.normal(size=32), RNG.normal(size=(2, 32)), RNG.normal(size=(2, 32))
 TEXTS = ["the cat sat", "the cat", "the cat ran", "the"]
 SOME = ["llama", "gpt2", "gemma3", "opt", "bloom", "gpt_neo", "phi3_longrope"]
-
-
-@contextmanager
-def hooked(lm, family, *edits):
-    """Each edit is a site, a layer and a function that changes [token, width] in place."""
-
-    def through(change, value):
-        first = value[0] if isinstance(value, tuple) else value
-        change(edited := first.reshape(-1, first.shape[-1]).clone())
-        return (
-            (edited.view(first.shape), *value[1:]) if isinstance(value, tuple) else edited.view(first.shape)
-        )
-
-    with ExitStack() as hooks:
-        for site, layer, change in edits:
-            module = tiny.module_at(lm.model, family, site, layer)
-            if site in ("heads", "neurons"):
-                hooks.enter_context(module.register_forward_pre_hook(lambda _, x, c=change: through(c, x)))
-            else:
-                hooks.enter_context(module.register_forward_hook(lambda _, __, y, c=change: through(c, y)))
-        yield
 
 
 def by_hand(lm, family, text):

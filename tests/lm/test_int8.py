@@ -6,8 +6,9 @@ import torch
 import agentmodels as am
 from agentmodels.book import start_chapter
 from agentmodels.book._chapter.settings import Settings
-from agentmodels.lm import _int8, _precision
-from agentmodels.lm._int8 import Int8Linear, is_int8
+from agentmodels.lm import _precision
+from agentmodels.lm._int8 import conversion, layer
+from agentmodels.lm._int8.layer import Int8Linear, is_int8, quantised
 
 TEXTS = ["the cat sat down by the fire", "the cat ran", "a dog", "the cat sat up"]
 WIDE = {"hidden_size": 128, "initializer_range": 0.05}
@@ -46,7 +47,7 @@ def test_sums_with_narrow_weights_are_exact_even_at_the_extremes(tokens):
     torch.manual_seed(0)
     codes, weights = torch.randint(-127, 128, (tokens, 256)), torch.randint(-64, 65, (48, 256))
     codes[0], weights[0], weights[1] = 127, 64, -64
-    found = _int8._product(codes.to(torch.int8), (weights + 64).to(torch.uint8))
+    found = layer.product(codes.to(torch.int8), (weights + 64).to(torch.uint8))
     assert torch.equal(found, (codes @ weights.T).float())
 
 
@@ -54,7 +55,7 @@ def test_an_outlying_channel_does_not_drown_the_rest():
     torch.manual_seed(0)
     weight, x = torch.randn(64, 256), torch.randn(50, 256)
     x[:, 7], weight[:, 7] = 500 * x[:, 7], weight[:, 7] / 500
-    error = Int8Linear(weight, None, x[:25])(x) - x @ weight.T
+    error = Int8Linear(*quantised([(weight, None)], x[:25]))(x) - x @ weight.T
     assert error.norm() < 0.02 * (x @ weight.T).norm()
 
 
@@ -113,7 +114,7 @@ def test_a_layer_that_does_more_than_multiply_is_not_converted():
 
     net = tiny.network(**WIDE, num_hidden_layers=4)
     net.model.layers[0].mlp.up_proj.__class__ = Doubling
-    _int8.to_int8(net, range(2, 40))
+    conversion.to_int8(net, range(2, 40), range(2, 9))
     assert [type(block.mlp.up_proj) for block in net.model.layers[:2]] == [Doubling, Int8Linear]
 
 

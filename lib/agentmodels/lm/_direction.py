@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import NamedTuple, TypeVar
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from agentmodels._arrays import as_array
 from agentmodels._errors import AgentModelsError, require_texts
 from agentmodels.lm._model import LanguageModel
+from agentmodels.lm._phrases import Phrases, kept
 from agentmodels.lm._steering import Positions, Steering
 
 _Number = TypeVar("_Number", int, float)
@@ -58,10 +60,12 @@ class Direction:
         *,
         layers: int | Iterable[int] | None = None,
         positions: Positions = "last",
+        phrases: Phrases = None,
     ) -> Steering:
         """Add `strength` times the vector, at one layer or several. By default that is all of them."""
+        phrases, vectors = kept(phrases), dict(zip(self.layers, self.vectors, strict=True))
         pushes = (
-            Steering.add(self.site, layer, self.vectors[self.layers.index(layer)], positions=positions)
+            Steering.add(self.site, layer, vectors[layer], positions=positions, phrases=phrases)
             for layer in self._among(layers)
         )
         return sum(pushes, Steering()) * strength
@@ -83,14 +87,16 @@ class Direction:
         *,
         layers: int | Iterable[int] | None = None,
         positions: Positions = "last",
+        phrases: Phrases = None,
     ) -> Choice:
         """The one layer, strength and sign that do best. Of equals it is the gentlest.
 
         `merit` takes a list of steerings, and gives each a number or a row of outcomes, on validation items.
         """
         settings = itertools.product(sorted(_listed(strengths), key=abs), self.signs, self._among(layers))
+        push = partial(self.steering, positions=positions, phrases=kept(phrases))
         choices = [
-            Choice(layer, sign * strength, self.steering(sign * strength, layers=layer, positions=positions))
+            Choice(layer, sign * strength, push(sign * strength, layers=layer))
             for strength, sign, layer in settings
         ]
         merits = as_array(merit([choice.steering for choice in choices]) if choices else [], float)
@@ -112,15 +118,17 @@ def direction(
     *,
     site: str = "residual",
     layers: int | Iterable[int] | None = None,
+    phrases: Phrases = None,
 ) -> Direction:
     """The mean activation at the last token of the texts that have a trait, less that of the others.
 
-    Its `layers` are numbered from 0, also where one was asked for from the end.
+    With `phrases` it is the mean over each text's phrase: give those of `having` and then those of `lacking`,
+    or one string for all. Its `layers` are numbered from 0, also where one was asked for from the end.
     """
     having, lacking = require_texts(having, "having"), require_texts(lacking, "lacking")
     if not having or not lacking or sorted(having) == sorted(lacking):
         raise AgentModelsError("Give at least one text that has the trait, and others that lack it.")
     chosen = lm._layers(site, layers if layers is None else _listed(layers))
-    x = lm.read(having + lacking, site, layers=chosen)
+    x = lm.read(having + lacking, site, layers=chosen, phrases=phrases)
     means = [part.mean(0, dtype=np.float64) for part in np.split(x, [len(having)])]
     return Direction((means[0] - means[1]).astype(np.float32), tuple(chosen), site)

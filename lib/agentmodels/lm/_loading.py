@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,18 +15,19 @@ from agentmodels._errors import AgentModelsError, unknown
 from agentmodels.lm._checkpoints import Checkpoint, explaining_failure, find_causal_model
 from agentmodels.lm._engine.families import auto_class, family_of
 from agentmodels.lm._engine.identity import Seal
-from agentmodels.lm._int8 import convertible_layers
+from agentmodels.lm._int8.conversion import convertible_layers
+from agentmodels.lm._int8.heap import reuse_freed_memory
+from agentmodels.lm._int8.layer import is_int8
 from agentmodels.lm._model import DEFAULT_PACK_SIZE, LanguageModel
 from agentmodels.lm._placement import placement, skeleton
-from agentmodels.lm._precision import fastest_close, in_int8
+from agentmodels.lm._precision import fastest_close, in_int8, worth_trying
 from agentmodels.lm._text import Encoder
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-# These begin in float32.
-DTYPES |= dict.fromkeys(["int8", "auto"], torch.float32)
+DTYPES |= {"int8": torch.int8, "auto": torch.float32}
 
 
-def open_model(found: Checkpoint, factory: Any, dtype: torch.dtype, **options: Any) -> tuple[Any, Any]:
+def open_model(found: Checkpoint, factory: Any, dtype: torch.dtype | str, **options: Any) -> tuple[Any, Any]:
     """The network and its tokenizer."""
     whole = found.base or found
     with explaining_failure(str(whole)):
@@ -91,14 +93,45 @@ def _four_bit_options(dtype: torch.dtype) -> dict[str, Any]:
     return {"quantization_config": config}
 
 
-def _faster(network: Any, encoder: Encoder, dtype: str) -> Any:
-    if not (getattr(network, "is_quantized", False) or hasattr(network, "get_base_model")):
-        return in_int8(network, encoder) if dtype == "int8" else fastest_close(network, encoder)
-    if dtype == "int8":
-        raise AgentModelsError(
-            "This model is quantised already, or has an adapter that cannot be merged. Use float32."
-        )
-    return network
+def _candidates(found: Checkpoint, device: str, dtype: str, four_bit: bool) -> list[str]:
+    """The precisions to try, in order. The last is taken as it comes."""
+    quantised = getattr(found.config, "quantization_config", None)
+    if dtype == "int8" and quantised:
+        raise AgentModelsError("This model is quantised already, so it cannot be put in int8. Use float32.")
+    if dtype != "auto":
+        return [dtype]
+    plain = resolve_device(device).type == "cpu" and not (four_bit or quantised)
+    return [*(worth_trying(found.config) if plain else []), "float32"]
+
+
+def _opened(
+    found: Checkpoint, candidates: list[str], options: dict[str, Any], cache: bool
+) -> tuple[Any, Any]:
+    """The network in the precision that suits, and its tokenizer."""
+    factory = auto_class(found.config)
+    if candidates[0] != "int8" and len(candidates) == 1:
+        return open_model(found, factory, DTYPES[candidates[0]], **options)
+    # In the precision of its file, a model's weights are mapped and not read.
+    as_stored = torch.float32 if found.base else "auto"
+    network, tokenizer = open_model(found, factory, as_stored, **options)
+    if hasattr(network, "get_base_model"):
+        if candidates == ["int8"]:
+            raise AgentModelsError("This adapter cannot be merged, so it cannot be put in int8. Use float32.")
+        return network, tokenizer
+    encoder, unused = Encoder(tokenizer, family_of(network)), [network]
+    del network
+
+    def opened(precision: str) -> Any:
+        if precision == "int8":
+            return unused.pop() if unused else open_model(found, factory, as_stored, **options)[0]
+        placed = placement(str(found), found.config, "cpu", DTYPES[precision], four_bit=False)
+        return open_model(found, factory, DTYPES[precision], **placed)[0]
+
+    converted = partial(in_int8, encoder=encoder, kept=cache, commit=None if found.base else found.commit)
+    if candidates != ["int8"]:
+        return fastest_close(candidates[:-1], opened, encoder, converted), tokenizer
+    converted(network := opened("int8"))
+    return network, tokenizer
 
 
 def plan_loading(
@@ -116,7 +149,10 @@ def plan_loading(
     with explaining_failure(found.name):
         if dtype == "int8":
             convertible_layers(skeleton(found.config))
-        options = placement(str(found), found.config, device, DTYPES[dtype], four_bit)
+        first = _candidates(found, device, dtype, four_bit)[0]
+        # An adapter is merged in float32.
+        held = DTYPES["float32" if first == "int8" and found.base else first]
+        options = placement(str(found), found.config, device, held, four_bit)
     return found, options | (_four_bit_options(DTYPES[dtype]) if four_bit else {})
 
 
@@ -136,16 +172,16 @@ def load(
     close to float32, and elsewhere float32.
     `revision`, or "ID@REVISION", names a branch, tag or commit on the Hub.
     One that will not fit is refused before its weights are fetched. `four_bit` stores them in four bits,
-    with bitsandbytes.
+    with bitsandbytes. With `cache`, a model in int8 is kept on disk, and its next load is quicker.
     """
     found, options = plan_loading(model, device, dtype, four_bit, revision)
-    network, tokenizer = open_model(found, auto_class(found.config), DTYPES[dtype], **options)
+    network, tokenizer = _opened(found, _candidates(found, device, dtype, four_bit), options, cache)
     for module in network.modules():
         # On some CPUs bitsandbytes would switch to a kernel with no gradient, and tuning would do nothing.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
-    if dtype in ("int8", "auto") and resolve_device(device).type == "cpu" and not four_bit:
-        network = _faster(network, Encoder(tokenizer, family_of(network)), dtype)
+    if is_int8(network):
+        reuse_freed_memory()
     loaded = LanguageModel(network, tokenizer, pack_size=pack_size, cache=cache)
     loaded.revision, loaded._identity.seal = found.commit, Seal()
     loaded._name = found.name if found.commit else Path(found.name).resolve().name

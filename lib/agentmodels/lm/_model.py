@@ -9,12 +9,16 @@ from typing import Any, Literal, overload
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from agentmodels._errors import AgentModelsError, require_paired, require_texts
+from agentmodels._arrays import as_array
+from agentmodels._errors import AgentModelsError, require_paired, require_texts, unknown
 from agentmodels._sampling import Sampler, draws_for, seeded
 from agentmodels.lm._chat.answers import ANSWER, after_thinking, checked_answers, one_for_each, until
 from agentmodels.lm._chat.templates import Messages, as_conversations, chat_prompts, opened_thinking
+from agentmodels.lm._engine.attribution import attribute
+from agentmodels.lm._engine.direct import DirectCalls
+from agentmodels.lm._engine.edits import Edit
 from agentmodels.lm._engine.engine import Engine
 from agentmodels.lm._engine.families import (
     context_length,
@@ -24,14 +28,18 @@ from agentmodels.lm._engine.families import (
     rounds_coarsely,
 )
 from agentmodels.lm._engine.identity import Seal
-from agentmodels.lm._engine.patching import patch
+from agentmodels.lm._engine.lens import lens
+from agentmodels.lm._engine.patching import Case, patch
 from agentmodels.lm._engine.scoring import Pair
+from agentmodels.lm._engine.subspace import Search, learn_subspace
 from agentmodels.lm._engine.tails import Tails
 from agentmodels.lm._engine.writing import Writing
-from agentmodels.lm._int8 import is_int8
+from agentmodels.lm._int8.layer import is_int8
+from agentmodels.lm._locating import Locator
 from agentmodels.lm._lora import tuned_copy
 from agentmodels.lm._noise import noise_floor
 from agentmodels.lm._patch_cases import cases_for, source_ids
+from agentmodels.lm._phrases import Phrases
 from agentmodels.lm._placement import STREAMED_PACK_SIZE, fresh_like
 from agentmodels.lm._precision import in_int8, sample_ids
 from agentmodels.lm._results import Positions, Trace, allocate, resolve_positions
@@ -60,6 +68,7 @@ class LanguageModel:
         self._engine = Engine(model, pack_size, cache)
         self._encoder = Encoder(tokenizer, family_of(model))
         self._identity = self._engine.worker.identity
+        self._direct = DirectCalls(model, self._engine.sites)
         self._steering, self._name = Steering(), family_of(model)
         self._told_of_noise = False
         self.revision: str | None = None
@@ -150,10 +159,11 @@ class LanguageModel:
         """[conversation, answer]: each one's share of the probability, in a turn that begins "Answer:"."""
         answers = checked_answers(answers)
         prompts = self._chat_prompts(conversations, ANSWER)
-        scores = self.score(
-            [p for p in prompts for _ in answers], [f" {answer}" for answer in answers] * len(prompts)
-        )
-        return torch.from_numpy(scores).double().view(-1, len(answers)).softmax(1).numpy()
+        owners = [number for number in range(len(prompts)) for _ in answers]
+        contexts = [prompts[number] for number in owners]
+        pairs = self._encode_pairs(contexts, [f" {answer}" for answer in answers] * len(prompts))
+        edits = self._edits_in(contexts, [pair.first for pair in pairs], owners)
+        return self._engine.score(pairs, edits).double().view(-1, len(answers)).softmax(1).numpy()
 
     def fits(self, conversations: Iterable[str | Messages], max_new_tokens: int = 32) -> NDArray[np.bool_]:
         """Whether the context has room for each conversation and a reply."""
@@ -173,7 +183,8 @@ class LanguageModel:
         """The same architecture with fresh random weights: the control for what training added."""
         with seeded(seed):
             model = fresh_like(self._engine.model)
-        model = in_int8(model, self._encoder) if is_int8(self._engine.model) else model
+        if is_int8(self._engine.model):
+            in_int8(model, self._encoder)
         fresh = self._around(model, "untrained", Seal())
         if is_offloaded(fresh._engine.model):
             fresh._engine.worker.pack_size = max(self._engine.worker.pack_size, STREAMED_PACK_SIZE)
@@ -194,17 +205,20 @@ class LanguageModel:
         The loss is on the tokens that `score` would score. Steering plays no part.
         """
         if is_int8(self._engine.model):
-            raise AgentModelsError("A model in int8 has no gradients. Load it in float32 to tune it.")
+            raise AgentModelsError(
+                "The weights of a model in int8 have no gradients. Load it in float32 to tune it."
+            )
         pairs = self._encode_pairs(contexts, continuations)
 
         def loss_on(model: Any, members: list[int]) -> Iterator[torch.Tensor]:
             return self._engine.losses(model, [pairs[member] for member in members])
 
         identity = self._identity.current() if self._engine.worker.cache else None
-        model = tuned_copy(
-            self._engine.model, loss_on, len(pairs), identity and [identity, pairs],
-            rank=rank, batch_size=batch_size, learning_rate=learning_rate, seed=seed,
-        )  # fmt: skip
+        with self._direct.steered([]):  # or the copy would keep the hooks
+            model = tuned_copy(
+                self._engine.model, loss_on, len(pairs), identity and [identity, pairs],
+                rank=rank, batch_size=batch_size, learning_rate=learning_rate, seed=seed,
+            )  # fmt: skip
         # The two share weights, so whoever can reach one can change both.
         return self._around(model, "tuned", self._identity.seal)
 
@@ -253,7 +267,10 @@ class LanguageModel:
 
     @contextmanager
     def steer(self, steering: Steering) -> Iterator[None]:
-        """Apply `steering` to all that the model does inside the block. Nested blocks add up."""
+        """Apply `steering` to all that the model does inside the block. Nested blocks add up.
+
+        That includes direct calls of `lm.model`, with gradients. An edit that has no place in one is refused.
+        """
         if not isinstance(steering, Steering):
             raise AgentModelsError(
                 "steer takes a Steering. Make one with am.Steering.add, set, remove or clamp."
@@ -262,9 +279,13 @@ class LanguageModel:
         before = self._steering
         try:
             self._steering = before + steering
-            yield
+            with self._direct.steered(self._engine.place(self._steering._edits)):
+                yield
         finally:
             self._steering = before
+
+    def _edits_in(self, texts: list[str], ends: Sequence[int] = (), owners: Sequence[int] = ()) -> list[Edit]:
+        return Locator(self._encoder, texts, ends, owners).located(self._steering._edits)
 
     @overload
     def read(
@@ -284,7 +305,7 @@ class LanguageModel:
         *,
         layers: Iterable[int] | None = ...,
         positions: int | Sequence[int] | Sequence[Sequence[int]] = ...,
-        phrases: Iterable[str] | None = ...,
+        phrases: Phrases = ...,
     ) -> Array: ...
 
     def read(
@@ -294,13 +315,13 @@ class LanguageModel:
         *,
         layers: Iterable[int] | None = None,
         positions: Positions = -1,
-        phrases: Iterable[str] | None = None,
+        phrases: Phrases = None,
     ) -> Array | list[Array]:
         """Activations in float32: [text, layer, dim], or [text, layer, head, dim] for heads and attention.
 
         A list of `positions`, or one list for each text, adds a position axis after the text axis.
-        `positions="all"` gives one array [token, layer, ...] for each text. `phrases` has one for each text,
-        and gives the mean over the tokens of all its mentions there.
+        `positions="all"` gives one array [token, layer, ...] for each text. `phrases`, one for each text or
+        one string for all, gives the mean over the tokens of all its mentions there.
         """
         texts = require_texts(texts, "texts")
         encoded = list(map(self.encode, texts))
@@ -311,12 +332,12 @@ class LanguageModel:
         if phrases is None:
             wanted = resolve_positions(positions, [len(ids) for ids in encoded])
         elif isinstance(positions, Integral) and positions == -1:
-            wanted = list(map(self._encoder.tokens_in, *require_paired(texts, phrases, "text", "phrase")))
+            wanted = list(map(list, Locator(self._encoder, texts).spans(phrases)))
         else:
             raise AgentModelsError("Give positions or phrases, and not both.")
         starts = np.cumsum([0, *(len(tokens) if phrases is None else 1 for tokens in wanted)])
         sites, result = self._engine.sites.find_all(site, layers), None
-        for text, values in self._engine.read(encoded, sites, wanted, self._steering._edits):
+        for text, values in self._engine.read(encoded, sites, wanted, self._edits_in(texts)):
             result = allocate((int(starts[-1]), *values.shape[1:])) if result is None else result
             result[starts[text] : starts[text + 1]] = (values if phrases is None else values.mean(0)).numpy()
         assert result is not None
@@ -342,7 +363,8 @@ class LanguageModel:
 
         The two are joined as given, with no space added. A token that spans the join is scored.
         """
-        return self._engine.score(self._encode_pairs(contexts, continuations), self._steering._edits).numpy()
+        pairs = self._encode_pairs(contexts := require_texts(contexts, "contexts"), continuations)
+        return self._engine.score(pairs, self._edits_in(contexts, [pair.first for pair in pairs])).numpy()
 
     def patch(
         self,
@@ -353,25 +375,90 @@ class LanguageModel:
         *,
         layers: Iterable[int] | None = None,
         positions: Sequence[int] | None = None,
+        phrases: Phrases = None,
+        source_phrases: Phrases = None,
+        method: Literal["exact", "gradient"] = "exact",
     ) -> Array:
         """[pair, layer, position], and [..., head] for heads: `score`, with that activation from the source.
 
         It is taken at the same index, which counts from each text's end if it is negative. By default every
         position is patched, which needs texts of equal length. A token that spans the join is scored, so it
         is not a position of the context or of the source.
+
+        With `phrases` there is no position axis: the whole phrase is patched at once, from the source's
+        `source_phrases` or else the same words. If their lengths differ, each token gets the source's mean.
+        `method="gradient"` gives the same cells to first order, from one backward pass.
         """
-        contexts, continuations = require_paired(contexts, continuations, "context", "continuation")
+        if method not in (methods := {"exact": patch, "gradient": attribute}):
+            raise unknown("method", method, methods)
         contexts, sources = require_paired(contexts, sources, "context", "source")
-        pairs = self._encode_pairs(contexts, continuations)
-        encoded = list(map(partial(source_ids, self._encoder), contexts, sources, continuations))
-        self._engine.require_fit(encoded, "sources")
-        cases, chosen = cases_for(self._encoder, pairs, encoded, positions), self._layers(site, layers)
-        places = self._engine.sites.find_all(site, chosen)
+        cases = self._cases(contexts, sources, continuations, positions, (phrases, source_phrases))
+        places = self._engine.sites.find_all(site, chosen := self._layers(site, layers))
         if len({place.heads for place in places}) > 1:
             raise AgentModelsError("These layers differ in their heads. Patch them one at a time.")
         self._before_editing()
-        scores = patch(self._engine, cases, site, chosen, self._steering._edits).numpy()
+        ends = [case.pair.first for case in cases] + [len(case.source) for case in cases]
+        edits = self._edits_in(contexts + sources, ends, [*range(len(cases))] * 2)
+        scores = methods[method](self._engine, cases, site, chosen, edits).numpy()
+        scores = scores if phrases is None else scores[:, :, 0]
         return scores if places[0].heads else scores[..., 0]
+
+    def learn_subspace(
+        self,
+        contexts: Iterable[str],
+        sources: Iterable[str],
+        continuations: Iterable[str],
+        layer: int,
+        *,
+        rank: int = 1,
+        positions: Sequence[int] | None = None,
+        phrases: Phrases = None,
+        source_phrases: Phrases = None,
+        steps: int = 40,
+        batch_size: int = 8,
+        learning_rate: float = 0.1,
+        seed: int = 0,
+    ) -> Array:
+        """[rank, dim], orthonormal: the part of the residual whose interchange best gives the continuations.
+
+        The tokens are named as for `patch`, and are swapped together. By default that is the last. The search
+        (Geiger et al. 2023) starts from the best subspace to first order, which `steps` of Adam then refine.
+        It can fit noise, so judge it on other pairs.
+        """
+        search = Search(self._layers("residual", [layer])[0], rank, steps, batch_size, learning_rate, seed)
+        if self._engine.place(self._steering._edits):
+            raise AgentModelsError(
+                "A subspace is learned on the unsteered model. Call this outside lm.steer."
+            )
+        contexts, sources = require_paired(contexts, sources, "context", "source")
+        positions = [-1] if positions is None and phrases is None else positions
+        cases = self._cases(contexts, sources, continuations, positions, (phrases, source_phrases))
+        return learn_subspace(self._engine, cases, search).numpy()
+
+    def _cases(
+        self,
+        contexts: list[str],
+        sources: list[str],
+        continuations: Iterable[str],
+        positions: Sequence[int] | None,
+        phrases: tuple[Phrases, Phrases],
+    ) -> list[Case]:
+        pairs = self._encode_pairs(contexts, continuations := require_texts(continuations, "continuations"))
+        encoded = list(map(partial(source_ids, self._encoder), contexts, sources, continuations))
+        self._engine.require_fit(encoded, "sources")
+        return cases_for(self._encoder, (contexts, sources), pairs, encoded, positions, phrases)
+
+    def lens(self, vectors: ArrayLike) -> Array:
+        """[..., vocabulary]: log-probabilities from residual vectors, through the final norm and the head."""
+        given = as_array(vectors, np.float32)
+        if not given.ndim or not given.size or not np.isfinite(given).all():
+            raise AgentModelsError("Give finite vectors as [..., dim], such as those of lm.read.")
+        rows, result, done = torch.tensor(given.reshape(-1, given.shape[-1])), None, 0
+        for part in lens(self._engine, rows):
+            result = allocate((len(rows), part.shape[1])) if result is None else result
+            result[done : done + len(part)], done = part.numpy(), done + len(part)
+        assert result is not None
+        return result.reshape(*given.shape[:-1], -1)
 
     def sweep(
         self, contexts: Iterable[str], continuations: Iterable[str], *, keep_bytes: int = 2**30
@@ -380,8 +467,13 @@ class LanguageModel:
 
         Up to `keep_bytes` of the contexts' keys and values stay in memory from one call to the next.
         """
-        pairs = self._encode_pairs(contexts, continuations)
-        return Sweep(Tails(self._engine, pairs, keep_bytes), lambda: self._steering, self._before_editing)
+        pairs = self._encode_pairs(contexts := require_texts(contexts, "contexts"), continuations)
+        locator = Locator(self._encoder, contexts, [pair.first for pair in pairs])
+
+        def edits_for(steering: Steering) -> list[Edit]:
+            return locator.located((self._steering + steering)._edits)
+
+        return Sweep(Tails(self._engine, pairs, keep_bytes), edits_for, self._before_editing)
 
     def generate(
         self,
@@ -422,14 +514,15 @@ class LanguageModel:
             require_texts(stop, "stop"),
         )
         sampler = Sampler(float(temperature), top_k)
-        written = self._write(require_texts(prompts, "prompts"), max_new_tokens, sampler, seed, stop, None)
+        prompts = require_texts(prompts, "prompts")
+        written = self._write(prompts, max_new_tokens, sampler, seed, stop, None)
         pieces = [self._encoder.kept_pieces(prompt, new, stop) for prompt, new in written]
         texts = [self._encoder.continuation(prompt, new, stop)[0] for prompt, new in written]
         written = [(prompt, new[: len(own)]) for (prompt, new), own in zip(written, pieces, strict=True)]
         whole, counts = [prompt + new for prompt, new in written], [len(new) for _, new in written]
         # The prompt's last token is read too, so that one with no reply has an array of the right shape.
         wanted = [list(range(len(prompt) - 1, len(prompt) + len(new))) for prompt, new in written]
-        found = dict(self._engine.read(whole, sites, wanted, self._steering._edits, counts))
+        found = dict(self._engine.read(whole, sites, wanted, self._edits_in(prompts), counts))
         return Trace(texts, [found[number][1:].numpy() for number in range(len(written))], pieces)
 
     def _write(
@@ -451,7 +544,7 @@ class LanguageModel:
 
         avoided = [self.encode(text) if text else [] for text in one_for_each(avoid, len(encoded), "avoid")]
         writing = Writing(encoded, draws, avoided, sampler, self._end_tokens(), stop, is_complete)
-        written = self._engine.write(writing, self._steering._edits)
+        written = self._engine.write(writing, self._edits_in(prompts))
         return [(prompt, row[row >= 0].tolist()) for prompt, row in zip(encoded, written, strict=True)]
 
     def _encode_pairs(self, contexts: Iterable[str], continuations: Iterable[str]) -> list[Pair]:

@@ -7,6 +7,8 @@ from agentmodels._errors import AgentModelsError, require_list
 from agentmodels.lm._engine.packing import shared_length
 from agentmodels.lm._engine.patching import Case
 from agentmodels.lm._engine.scoring import Pair
+from agentmodels.lm._locating import Locator
+from agentmodels.lm._phrases import Phrases, kept
 from agentmodels.lm._text import Encoder
 
 
@@ -20,10 +22,34 @@ def source_ids(encoder: Encoder, context: str, source: str, continuation: str) -
 
 
 def cases_for(
-    encoder: Encoder, pairs: Sequence[Pair], sources: Sequence[list[int]], positions: Sequence[int] | None
+    encoder: Encoder,
+    texts: tuple[list[str], list[str]],
+    pairs: Sequence[Pair],
+    sources: Sequence[list[int]],
+    positions: Sequence[int] | None,
+    phrases: tuple[Phrases, Phrases],
 ) -> list[Case]:
+    """`texts` and `phrases` are the contexts', and then the sources'."""
     if not pairs:
         raise AgentModelsError("There is nothing to patch. Give at least one context.")
+    ours, theirs = map(kept, phrases)
+    if ours is None:
+        if theirs is not None:
+            raise AgentModelsError("Give phrases too, which say where in each context the source's go.")
+        return _by_position(encoder, pairs, sources, positions)
+    if positions is not None:
+        raise AgentModelsError("Give positions or phrases, and not both.")
+    into = Locator(encoder, texts[0], [pair.first for pair in pairs]).spans(ours)
+    taken = Locator(encoder, texts[1], list(map(len, sources))).spans(ours if theirs is None else theirs)
+    return [
+        Case(pair, tuple(source), (spans,))
+        for pair, source, spans in zip(pairs, sources, zip(into, taken, strict=True), strict=True)
+    ]
+
+
+def _by_position(
+    encoder: Encoder, pairs: Sequence[Pair], sources: Sequence[list[int]], positions: Sequence[int] | None
+) -> list[Case]:
     if positions is None:
         _require_aligned(encoder, pairs, sources)
     wanted = range(pairs[0].first) if positions is None else require_list(positions, "positions", "indices")
@@ -36,14 +62,13 @@ def cases_for(
                 f"There is no position {outside[0]} in pair {number}: its context has {pair.first} tokens, "
                 f"and its source {len(source)}."
             )
-        cases.append(
-            Case(pair, tuple(source), tuple((int(p) % pair.first, int(p) % len(source)) for p in wanted))
-        )
+        spans = tuple(((int(p) % pair.first,), (int(p) % len(source),)) for p in wanted)
+        cases.append(Case(pair, tuple(source), spans))
     return cases
 
 
 def _require_aligned(encoder: Encoder, pairs: Sequence[Pair], sources: Sequence[list[int]]) -> None:
-    advice = "Reword them to be equally long, or give positions, such as [-1] for the last token of each."
+    advice = "Reword them to be equally long, or give phrases, or positions such as [-1]."
     for number, ((ids, length), source) in enumerate(zip(pairs, sources, strict=True)):
         if length != len(source):
             part = shared_length(ids[:length], source)

@@ -2,17 +2,35 @@
 
 import itertools
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import regex
 
-from agentmodels._errors import AgentModelsError
+from agentmodels._errors import AgentModelsError, require_texts
 
+Phrases = str | Iterable[str] | None
+"""One for each text, or one string for all."""
 MARK = "\N{WORD JOINER}"
 # Scripts that put no spaces between words, or none before a particle, have no boundaries to keep.
 _UNSPACED = ["Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"]
 _SPACED_LETTER = regex.compile(r"(?![" + "".join(rf"\p{{scx={name}}}" for name in _UNSPACED) + r"])\w")
+
+
+def kept(phrases: Phrases) -> str | tuple[str, ...] | None:
+    """In a form that can be used more than once."""
+    return (
+        phrases if phrases is None or isinstance(phrases, str) else tuple(require_texts(phrases, "phrases"))
+    )
+
+
+def one_each(phrases: str | Iterable[str], count: int) -> list[str]:
+    listed = [phrases] * count if isinstance(phrases, str) else require_texts(phrases, "phrases")
+    if len(listed) != count:
+        raise AgentModelsError(
+            f"There are {count} texts and {len(listed)} phrases. Give one for each, or one string for all."
+        )
+    return listed
 
 
 def tokens_of(tokenizer: Any, text: str, phrases: Sequence[str]) -> list[list[int]]:

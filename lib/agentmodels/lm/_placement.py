@@ -54,7 +54,9 @@ def weight_bytes(network: Any, dtype: torch.dtype, four_bit: bool) -> int:
     whole = {
         id(end.weight) for end in (network.get_input_embeddings(), network.get_output_embeddings()) if end
     }
-    return round(
+    # int8 keeps the input embeddings in float32, beside an output head of its own.
+    extra = network.get_input_embeddings().weight.numel() * 4 * (dtype == torch.int8)
+    return int(extra) + round(
         sum(
             weight.numel()
             * (
@@ -101,6 +103,8 @@ def placement(name: str, config: Any, device: str, dtype: torch.dtype, four_bit:
         "bfloat16": weight_bytes(network, torch.bfloat16, four_bit=False),
         "four bits": weight_bytes(network, torch.bfloat16, four_bit=True),
     }
+    if first.type == "cpu":
+        smaller["int8"] = weight_bytes(network, torch.int8, four_bit=False)
     ways = [f"in {how} ({_amount(size)})" for how, size in smaller.items() if size <= room]
     raise AgentModelsError(
         f"{name} needs {_amount(needed)} for its weights, and there is room for {_amount(room)} on "

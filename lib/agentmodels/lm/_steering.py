@@ -15,6 +15,7 @@ from agentmodels._errors import AgentModelsError, require_list
 from agentmodels.lm._control_vector import save_control_vector
 from agentmodels.lm._engine.edits import Edit
 from agentmodels.lm._engine.tails import Tails
+from agentmodels.lm._phrases import Phrases, kept
 from agentmodels.lm._steering_file import Origin, Stored, load_steering, save_steering
 
 Positions = Literal["last", "all"] | Sequence[int]
@@ -37,15 +38,21 @@ def _numbers(given: object) -> NDArray[np.float64]:
         ) from None
 
 
-def _edit(site: str, layer: int, given: object, head: int | None, positions: Positions, **how: Any) -> Edit:
+def _edit(
+    site: str, layer: int, given: object, head: int | None, positions: Positions, phrases: Phrases, **how: Any
+) -> Edit:
     array = _numbers(given).squeeze()
     if not isinstance(positions, str):
         listed = require_list(positions, "positions", 'indices, or else "last" or "all"')
         positions = tuple(_whole("Each position", position) for position in listed)
+    if phrases is not None:
+        how["phrases"] = kept(phrases)
+        if not how["phrases"]:
+            raise AgentModelsError("Give a phrase for each text, or one string for all.")
     return Edit(
         site,
         _whole("layer", layer),
-        positions,
+        "phrases" if phrases is not None and positions == "last" else positions,
         tuple(array.ravel().tolist()),
         head=None if head is None else _whole("head", head),
         shape=array.shape if array.ndim > 1 else (),
@@ -85,7 +92,8 @@ class Steering:
 
     `positions="last"` edits a prompt's last token and every token after it, whether generated or scored.
     `positions="all"` edits the whole prompt as well, and a list of indices edits only those tokens of the
-    prompt. `Steering()` and `0 * steering` change nothing.
+    prompt. `phrases`, one for each text or one string for all, edits the tokens of every mention of that
+    phrase in the prompt. `Steering()` and `0 * steering` change nothing.
     """
 
     _edits: tuple[Edit, ...] = ()
@@ -102,12 +110,13 @@ class Steering:
         *,
         head: int | None = None,
         positions: Positions = "last",
+        phrases: Phrases = None,
     ) -> "Steering":
         """Add `vector` to one head, or to all that `read` returns for this site and layer.
 
         With a list of positions, there may be a vector for each.
         """
-        return cls((_edit(site, layer, vector, head, positions),))
+        return cls((_edit(site, layer, vector, head, positions, phrases),))
 
     @classmethod
     def set(
@@ -119,6 +128,7 @@ class Steering:
         head: int | None = None,
         positions: Positions = "last",
         basis: ArrayLike | None = None,
+        phrases: Phrases = None,
     ) -> "Steering":
         """Replace the activation by `values`: as for `add`, or one number for every unit.
 
@@ -126,7 +136,7 @@ class Steering:
         fraction s of the way.
         """
         span = () if basis is None else _span(basis)
-        return cls((_edit(site, layer, values, head, positions, kind="set", basis=span),))
+        return cls((_edit(site, layer, values, head, positions, phrases, kind="set", basis=span),))
 
     @classmethod
     def remove(
@@ -137,9 +147,12 @@ class Steering:
         *,
         head: int | None = None,
         positions: Positions = "last",
+        phrases: Phrases = None,
     ) -> "Steering":
         """Project one direction [dim], or several [k, dim], out of the activation."""
-        return cls.set(site, layer, 0, head=head, positions=positions, basis=_numbers(directions))
+        return cls.set(
+            site, layer, 0, head=head, positions=positions, phrases=phrases, basis=_numbers(directions)
+        )
 
     @classmethod
     def clamp(
@@ -151,9 +164,10 @@ class Steering:
         *,
         positions: Positions = "last",
         head: int | None = None,
+        phrases: Phrases = None,
     ) -> "Steering":
         """Hold a unit of the site, or of a head, at `value`. Scaled by s, it moves s of the way there."""
-        return cls((_edit(site, layer, value, head, positions, unit=_whole("unit", unit)),))
+        return cls((_edit(site, layer, value, head, positions, phrases, unit=_whole("unit", unit)),))
 
     def save(self, path: str | os.PathLike[str], *, model: Model | None = None) -> None:
         """Write a JSON file that `load` reads back exactly, in this version and in later ones.
@@ -205,9 +219,12 @@ class Sweep:
     """Pairs that are ready to be scored under any steering. Get it from `LanguageModel.sweep`."""
 
     def __init__(
-        self, _tails: Tails, _in_force: Callable[[], Steering], _check: Callable[[list[Steering]], None]
+        self,
+        _tails: Tails,
+        _edits_for: Callable[[Steering], list[Edit]],
+        _check: Callable[[list[Steering]], None],
     ) -> None:
-        self._tails, self._in_force, self._check = _tails, _in_force, _check
+        self._tails, self._edits_for, self._check = _tails, _edits_for, _check
 
     def score(self, steerings: Iterable[Steering]) -> NDArray[np.float32]:
         """[steering, pair]: what `lm.score` gives under each. `Steering()` is the unsteered model."""
@@ -215,4 +232,4 @@ class Sweep:
         if not steerings or not all(isinstance(steering, Steering) for steering in steerings):
             raise AgentModelsError("Give a list of Steering values. For none, write [am.Steering()].")
         self._check(steerings)
-        return self._tails.score([(self._in_force() + steering)._edits for steering in steerings]).numpy()
+        return self._tails.score(list(map(self._edits_for, steerings))).numpy()

@@ -105,7 +105,8 @@ class Models:
 
 
 def _precision_of(model: Any) -> str:
-    from agentmodels.lm._int8 import MOST_LEFT_OUT, is_int8, share_outside
+    from agentmodels.lm._int8.conversion import MOST_LEFT_OUT, share_outside
+    from agentmodels.lm._int8.layer import is_int8
 
     if is_int8(model):
         return "int8"

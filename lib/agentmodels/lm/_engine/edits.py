@@ -19,10 +19,16 @@ class Where(NamedTuple):
     from_start: torch.Tensor
     from_end: torch.Tensor
     """Its negative index if an edit names that, and otherwise 0."""
+    phrases: torch.Tensor
+    """A bit for each edited phrase that it is part of."""
 
     @classmethod
     def after_prompt(cls, count: int) -> "Where":
-        return cls(torch.ones(count, dtype=torch.bool), torch.full((count,), -1), torch.zeros(count))
+        unnamed = torch.zeros(count, dtype=torch.long)
+        return cls(torch.ones(count, dtype=torch.bool), torch.full((count,), -1), unnamed, unnamed)
+
+    def among(self, tokens: torch.Tensor) -> "Where":
+        return Where(*(part[tokens] for part in self))
 
     def at(self, position: int) -> torch.Tensor:
         return (self.from_end if position < 0 else self.from_start) == position
@@ -45,11 +51,15 @@ class Edit:
     """Of an array with several axes, which `values` holds flat."""
     basis: tuple[tuple[float, ...], ...] = ()
     """Orthonormal rows. If there are any, only the part in their span is set."""
+    phrases: str | tuple[str, ...] = ()
+    """For all texts, or one for each, if `positions` is "phrases"."""
 
     def __post_init__(self) -> None:
         if self.site not in SITES:
             raise unknown("site", self.site, SITES)
-        if isinstance(self.positions, str) and self.positions not in ("last", "all"):
+        if self.phrases and self.positions != "phrases":
+            raise AgentModelsError("Give positions or phrases, and not both.")
+        if isinstance(self.positions, str) and self.positions not in ("last", "all") and not self.phrases:
             raise unknown("positions", self.positions, ["last", "all", "a list of indices"])
         if not self.positions or len(set(self.indices)) < len(self.indices):
             raise AgentModelsError("positions needs at least one index, and none twice.")
@@ -65,6 +75,17 @@ class Edit:
     @property
     def indices(self) -> tuple[int, ...]:
         return () if isinstance(self.positions, str) else self.positions
+
+    @property
+    def key(self) -> object:
+        """For the cache. A phrase counts by the tokens that it marks in each prompt."""
+        return {name: value for name, value in vars(self).items() if name not in ("phrases", "tokens")}
+
+    def reaches(self, where: Where) -> torch.Tensor:
+        """Whether it edits each token."""
+        if self.indices:
+            return torch.stack([where.at(position) for position in self.indices]).any(0)
+        return where.last if self.positions == "last" else torch.ones_like(where.last)
 
     def apply(self, values: torch.Tensor, shape: tuple[int, ...], where: Where) -> torch.Tensor:
         """`values` [token, width] with the edit made."""
@@ -84,8 +105,8 @@ class Edit:
             for row, position in enumerate(self.indices):
                 row_of[where.at(position)] = row % len(new)
             tokens, new = (row_of >= 0).to(values.device), new[row_of[row_of >= 0].to(values.device)]
-        elif self.positions == "last" and not where.last.all():
-            tokens = where.last.to(values.device)
+        elif not (reached := self.reaches(where)).all():
+            tokens = reached.to(values.device)
         old = target[tokens].float()
         if self.kind == "add" and self.unit is None:
             result = old + self.strength * new
@@ -119,6 +140,18 @@ class Edit:
                 f"{list(shape)}, or one such for each position. Is it transposed?"
             )
         return rows
+
+
+@dataclass(frozen=True)
+class PhraseEdit(Edit):
+    """An edit whose phrases have been found in the prompts of one call."""
+
+    bit: int = 1
+    tokens: tuple[tuple[int, ...], ...] = ()
+    """For each prompt, the indices of its phrase."""
+
+    def reaches(self, where: Where) -> torch.Tensor:
+        return (where.phrases & self.bit).bool()
 
 
 def _require_index(kind: str, index: int, count: int) -> None:

@@ -1,6 +1,7 @@
 """The engine's interface: ids and edits in, tensors out."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple
@@ -11,7 +12,7 @@ import torch
 from agentmodels._cache import Tensors
 from agentmodels._errors import AgentModelsError
 from agentmodels._sampling import require_finite
-from agentmodels.lm._engine.edits import Edit
+from agentmodels.lm._engine.edits import Edit, PhraseEdit
 from agentmodels.lm._engine.families import context_length, evaluating
 from agentmodels.lm._engine.jobs import Job, Plan, Worker
 from agentmodels.lm._engine.long_prompts import batches, scoring_jobs, trunks, write_after
@@ -172,7 +173,7 @@ class Engine:
     ) -> Plan:
         """A job for each pack. `request` and each member's `detail` complete the cache key."""
         prompts = for_edits(prompts, edits)
-        steering = [astuple(edit) for _, edit in edits]
+        steering = [edit.key for _, edit in edits]
 
         def job(pack: Pack) -> Job:
             key = [request, steering, pack.prompts, list(map(detail, pack.members))]
@@ -186,14 +187,19 @@ class Engine:
 def for_edits(prompts: Sequence[Prompt], edits: PlacedEdits) -> list[Prompt]:
     """With only the marks that these edits need, since each keeps some tokens from being shared."""
     named = sorted({position for _, edit in edits for position in edit.indices})
+    spans = {edit.bit: edit.tokens for _, edit in edits if isinstance(edit, PhraseEdit)}
     at_last, marked = any(edit.positions == "last" for _, edit in edits), []
-    for number, (tokens, last, _) in enumerate(prompts):
+    for number, (tokens, last, *_) in enumerate(prompts):
         if outside := [position for position in named if not -last - 1 <= position <= last]:
             raise AgentModelsError(
                 f"The steering edits position {outside[0]}, but prompt {number} has only {last + 1} tokens. "
                 "lm.tokens shows them."
             )
-        marked.append(Prompt(tokens, last * at_last, tuple((last + 1 + n, n) for n in named if n < 0)))
+        bits = Counter[int]()
+        for bit, indices in spans.items():
+            bits.update(dict.fromkeys(indices[number], bit))
+        from_end = tuple((last + 1 + n, n) for n in named if n < 0)
+        marked.append(Prompt(tokens, last * at_last, from_end, tuple(sorted(bits.items()))))
     return marked
 
 

@@ -163,3 +163,14 @@ def evaluating(model: torch.nn.Module) -> Iterator[None]:
     finally:
         for module in training:
             module.training = True
+
+
+@contextmanager
+def differentiating(model: torch.nn.Module) -> Iterator[None]:
+    """Gradients are on, whatever the caller has set."""
+    if is_offloaded(model):
+        raise AgentModelsError(
+            "A model with offloaded weights has no gradients. Load it in four bits instead."
+        )
+    with torch.inference_mode(False), torch.enable_grad():
+        yield

@@ -17,12 +17,16 @@ class Prompt(NamedTuple):
     from_end: tuple[tuple[int, int], ...] = ()
     """The tokens that an edit names by a negative index: each one's own index, and that."""
 
+    phrases: tuple[tuple[int, int], ...] = ()
+    """The tokens of edited phrases: each one's index, and its bits."""
+
     @property
-    def path(self) -> tuple[tuple[int, bool, int], ...]:
+    def path(self) -> tuple[tuple[int, bool, int, int], ...]:
         """A token can be shared between prompts only if both edit it alike."""
-        named = dict(self.from_end)
+        named, bits = dict(self.from_end), dict(self.phrases)
         return tuple(
-            (token, at >= self.steered_from, named.get(at, 0)) for at, token in enumerate(self.tokens)
+            (token, at >= self.steered_from, named.get(at, 0), bits.get(at, 0))
+            for at, token in enumerate(self.tokens)
         )
 
 
@@ -87,14 +91,14 @@ class Tree:
     """The distinct tokens of some prompts, each after its ancestors."""
 
     def __init__(self, prompts: Sequence[Prompt]) -> None:
-        node_of: dict[tuple[int, int, bool, int], int] = {}
+        node_of: dict[tuple[int, int, bool, int, int], int] = {}
         self.nodes: list[list[int]] = []
         for prompt in prompts:
             nodes = [-1]
             for step in prompt.path:
                 nodes.append(node_of.setdefault((nodes[-1], *step), len(node_of)))
             self.nodes.append(nodes[1:])
-        parents, tokens, flags, from_end = zip(*node_of, strict=True)
+        parents, tokens, flags, from_end, bits = zip(*node_of, strict=True)
         self.tokens, self.steered = torch.tensor(tokens), torch.tensor(flags)
         self.sees = torch.eye(len(tokens), dtype=torch.bool)
         rows = self.sees.numpy()
@@ -102,4 +106,4 @@ class Tree:
             if parent >= 0:
                 rows[node] |= rows[parent]
         self.positions = self.sees.sum(1) - 1
-        self.where = Where(self.steered, self.positions, torch.tensor(from_end))
+        self.where = Where(self.steered, self.positions, torch.tensor(from_end), torch.tensor(bits))

@@ -10,6 +10,7 @@ import torch
 from transformers import DynamicCache
 
 from agentmodels._model_state import has_foreign_hooks
+from agentmodels.lm._engine.direct import own_pass
 from agentmodels.lm._engine.edits import Edit, Where
 from agentmodels.lm._engine.families import cache_keyword, input_device, tree_mask
 from agentmodels.lm._engine.packing import Prompt, Tree
@@ -45,9 +46,10 @@ class Forward:
             name: value.to(input_device(self.model)) if isinstance(value, torch.Tensor) else value
             for name, value in self.inputs.items()
         }
-        if self.keyword is None:
-            return self.model(**inputs, use_cache=False)
-        output = self.model(**inputs, use_cache=True, **{self.keyword: self.memory})
+        with own_pass():
+            if self.keyword is None:
+                return self.model(**inputs, use_cache=False)
+            output = self.model(**inputs, use_cache=True, **{self.keyword: self.memory})
         self.memory = output.get(self.keyword)
         return output
 
@@ -142,14 +144,14 @@ class PlainPass(Pass):
     def _set_inputs(self, start: int) -> None:
         tokens = self._tokens[:, start:].contiguous()
         self.nodes = torch.arange(tokens.numel()).view(tokens.shape).tolist()
-        last, from_end = self._marks[:, start:].flatten(0, 1).T
+        last, from_end, bits = self._marks[:, start:].flatten(0, 1).T
         self.where = Where(
-            last.bool(), torch.arange(start, self._tokens.shape[1]).repeat(len(tokens)), from_end
+            last.bool(), torch.arange(start, self._tokens.shape[1]).repeat(len(tokens)), from_end, bits
         )
         self.inputs = {"input_ids": tokens}
 
     def extend(self, tokens: torch.Tensor) -> list[int]:
         self._tokens = torch.cat([self._tokens, tokens[:, None]], dim=1)
-        self._marks = torch.cat([self._marks, torch.tensor([1, 0]).expand(len(tokens), 1, 2)], dim=1)
+        self._marks = torch.cat([self._marks, torch.tensor([1, 0, 0]).expand(len(tokens), 1, 3)], dim=1)
         self._set_inputs(0 if self.memory is None else self._tokens.shape[1] - 1)
         return [nodes[-1] for nodes in self.nodes]

@@ -7,7 +7,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -26,26 +26,46 @@ from agentmodels.lm._engine.scoring import Pair, Scored, prompts_for
 from agentmodels.lm._engine.sites import Site, visiting
 
 Cells = list[tuple[int, int]]
-"""Each a position, and a head or 0."""
+"""Each a span's number, and a head or 0."""
+Span = tuple[int, ...]
 
 
 class Case(NamedTuple):
     pair: Pair
     source: tuple[int, ...]
-    positions: tuple[tuple[int, int], ...]
-    """Each in the context, and in the source."""
+    spans: tuple[tuple[Span, Span], ...]
+    """The tokens that are patched together: in the context, and in the source."""
+
+    @property
+    def taken(self) -> list[int]:
+        return [index for _, theirs in self.spans for index in theirs]
+
+    def donated(self, values: torch.Tensor) -> list[torch.Tensor]:
+        """From the source's values at `taken`, those for each span. One of another length gets their mean."""
+        parts = values.split([len(theirs) for _, theirs in self.spans])
+        return [
+            part if len(part) == len(ours) else part.mean(0).expand(len(ours), -1)
+            for part, (ours, _) in zip(parts, self.spans, strict=True)
+        ]
+
+
+def marked_prompts(engine: Engine, cases: Sequence[Case], edits: PlacedEdits) -> list[tuple[Prompt, Prompt]]:
+    """Each context and its source. The edits' phrases were found in the contexts, and then the sources."""
+    sources = [Prompt(case.source, len(case.source) - 1) for case in cases]
+    both = for_edits([*prompts_for([case.pair for case in cases], engine.model), *sources], edits)
+    return list(zip(both[: len(cases)], both[len(cases) :], strict=True))
 
 
 def patch(
     engine: Engine, cases: Sequence[Case], site: str, layers: Sequence[int], edits: Sequence[Edit]
 ) -> torch.Tensor:
-    """[case, layer, position, head], with one head where the site has none."""
+    """[case, layer, span, head], with one head where the site has none."""
     placed, sites = engine.place(edits), [engine.sites.find(site, layer) for layer in layers]
     # Answers of one token after the same context are scored in the same passes.
-    alike: dict[tuple[Prompt, tuple[int, ...], object], list[int]] = {}
-    for number, prompt in enumerate(prompts_for([case.pair for case in cases], engine.model)):
-        alike.setdefault((prompt, *cases[number][1:]), []).append(number)
-    groups = [(prompt, [cases[number] for number in members]) for (prompt, *_), members in alike.items()]
+    alike: dict[tuple[Prompt, Prompt, object], list[int]] = {}
+    for number, (case, prompts) in enumerate(zip(cases, marked_prompts(engine, cases, placed), strict=True)):
+        alike.setdefault((*prompts, (case.pair.first, case.spans)), []).append(number)
+    groups = [(ours, theirs, [cases[n] for n in members]) for (ours, theirs, _), members in alike.items()]
     with evaluating(engine.model):
         in_trees = engine.planner.trusts_tree([case.pair.ids for case in cases])
 
@@ -55,7 +75,7 @@ def patch(
 
     def job(members: list[int]) -> Job:
         group, indices = members[0] // len(layers), [member % len(layers) for member in members]
-        key = [groups[group][1], site, [layers[i] for i in indices], [astuple(edit) for _, edit in placed]]
+        key = [groups[group], site, [layers[i] for i in indices], [edit.key for _, edit in placed]]
         return Job(members, key, lambda: prepared(group).rows({index: layers[index] for index in indices}))
 
     def plan(left: list[int]) -> list[Job]:
@@ -66,7 +86,7 @@ def patch(
             jobs += [job(members[start : start + together]) for start in range(0, len(members), together)]
         return jobs
 
-    shape = len(cases), len(layers), len(cases[0].positions), sites[0].heads or 1
+    shape = len(cases), len(layers), len(cases[0].spans), sites[0].heads or 1
     scores, numbers = torch.empty(shape), list(alike.values())
     for members, found in engine.worker.do("Patching", len(groups) * len(layers), plan, "layers"):
         for member, row in zip(members, found["scores"], strict=True):
@@ -93,22 +113,23 @@ class _Map:
 
     engine: Engine
     prompt: Prompt
+    source: Prompt
     cases: Sequence[Case]
     sites: Sequence[Site]
     edits: PlacedEdits
     in_trees: bool
 
     def __post_init__(self) -> None:
-        model, (_, source, self.positions) = self.engine.model, self.cases[0]
-        self.prompt, theirs = for_edits([self.prompt, Prompt(source, len(source) - 1)], self.edits)
-        self.donated = PlainPass(model, [theirs], self.edits).read(
-            self.sites, [at for _, at in self.positions]
-        )
+        model, case, theirs = self.engine.model, self.cases[0], self.source
+        self.spans = case.spans
+        self.donated = [
+            *map(case.donated, PlainPass(model, [theirs], self.edits).read(self.sites, case.taken))
+        ]
         blocks = self.engine.sites.find_all("residual", None) if self.in_trees else []
         self.plain = _Watching(model, self.prompt, self.edits, blocks)
         self.baseline = self._scores(self.plain, self.plain.nodes)[:, 0]
         # Until the two texts part, the source has nothing new to give.
-        steady = max(len(source), len(self.prompt.tokens)) <= stable_length(model) and self.in_trees
+        steady = max(len(case.source), len(self.prompt.tokens)) <= stable_length(model) and self.in_trees
         self.shared = shared_length(self.prompt.path, theirs.path) if steady else 0
 
     def _scores(self, run: Forward, rows: Sequence[Sequence[int]]) -> torch.Tensor:
@@ -119,18 +140,20 @@ class _Map:
     def rows(self, layers: dict[int, int]) -> Tensors:
         """[layer, case, position, head], for each layer by its place among the sites."""
         heads = self.sites[0].heads or 1
-        scores = self.baseline[None, :, None, None].repeat(len(layers), 1, len(self.positions), heads)
+        scores = self.baseline[None, :, None, None].repeat(len(layers), 1, len(self.spans), heads)
         cells, states = list[tuple[int, int, int]](), list[torch.Tensor]()
         for row, (index, layer) in enumerate(layers.items()):
             for pack in self._packs(layer, heads):
                 places, chosen = map(list, zip(*pack, strict=True))
-                starts = [self.positions[place][0] for place in places]
-                change = functools.partial(_patched, self.sites[index], self.donated[index][places], chosen)
+                spans = [self.spans[place][0] for place in places]
+                donated = torch.cat([self.donated[index][place] for place in places])
+                parts = [head for span, head in zip(spans, chosen, strict=True) for _ in span]
+                change = functools.partial(_patched, self.sites[index], donated, parts)
                 if self.in_trees:
                     cells += [(row, *cell) for cell in pack]
-                    states += self._later(self.sites[index], layer, starts, change)
+                    states += self._later(self.sites[index], layer, spans, change)
                 else:
-                    scores[row, :, places, chosen] = self._whole(self.sites[index], starts, change)
+                    scores[row, :, places, chosen] = self._whole(self.sites[index], spans, change)
                 if sum(map(len, states)) >= self.engine.worker.pack_size // 2:
                     self._finish(cells, states, scores)
         self._finish(cells, states, scores)
@@ -141,10 +164,10 @@ class _Map:
         # From the last layer, nothing reaches another token.
         last = layer == self.engine.sites.depth - 1 and self.in_trees
         earliest, pack, used = (self.cases[0].pair.first - 1) * last, Cells(), 0
-        for (place, (ours, theirs)), head in itertools.product(enumerate(self.positions), range(heads)):
-            if ours < earliest or ours == theirs < self.shared:
+        for (place, (ours, theirs)), head in itertools.product(enumerate(self.spans), range(heads)):
+            if ours[-1] < earliest or (ours == theirs and ours[-1] < self.shared):
                 continue
-            cost = len(self.prompt.tokens) - ours * self.in_trees
+            cost = len(self.prompt.tokens) - ours[0] * self.in_trees
             if pack and used + cost > self.engine.worker.pack_size:
                 yield pack
                 pack, used = [], 0
@@ -173,23 +196,23 @@ class _Map:
         cells.clear()
         states.clear()
 
-    def _whole(self, site: Site, starts: list[int], change: Callable[..., torch.Tensor]) -> torch.Tensor:
-        rows = PlainPass(self.engine.model, [self.prompt] * len(starts), ())
-        patched = [nodes[start] for nodes, start in zip(rows.nodes, starts, strict=True)]
+    def _whole(self, site: Site, spans: list[Span], change: Callable[..., torch.Tensor]) -> torch.Tensor:
+        rows = PlainPass(self.engine.model, [self.prompt] * len(spans), ())
+        patched = [nodes[index] for nodes, span in zip(rows.nodes, spans, strict=True) for index in span]
         run = _Patched(
             rows.model, self.edits, rows.where, rows.inputs, site, functools.partial(change, patched)
         )
         return self._scores(run, rows.nodes)
 
     def _later(
-        self, site: Site, layer: int, starts: list[int], change: Callable[..., torch.Tensor]
+        self, site: Site, layer: int, spans: list[Span], change: Callable[..., torch.Tensor]
     ) -> Sequence[torch.Tensor]:
-        """Each cell has its own copy of the tokens from its position on, and shares those before.
+        """Each cell has its own copy of the tokens from its span on, and shares those before.
 
         Returns, for each, the last block's output at the tokens that are scored.
         """
         model, length = self.engine.model, len(self.prompt.tokens)
-        begins = torch.tensor(starts)
+        begins = torch.tensor(starts := [span[0] for span in spans])
         cell = torch.arange(len(starts)).repeat_interleave(length - begins)
         positions, known = (
             torch.cat([torch.arange(start, length) for start in starts]),
@@ -202,8 +225,9 @@ class _Map:
             "position_ids": positions[None],
             "attention_mask": tree_mask(model, sees, positions, torch.cat([known, positions])),
         }
-        patched = (positions == begins[cell]).nonzero()[:, 0].tolist()
-        blocks, where = self.engine.sites.blocks()[1], Where(*(part[positions] for part in self.plain.where))
+        firsts = (positions == begins[cell]).nonzero()[:, 0].tolist()
+        patched = [first + at - span[0] for first, span in zip(firsts, spans, strict=True) for at in span]
+        blocks, where = self.engine.sites.blocks()[1], self.plain.where.among(positions)
         skipped = unaffected_blocks(blocks, site, layer)
         edits = [(place, edit) for place, edit in self.edits if edit.layer % len(blocks) >= skipped]
         run = _Patched(model, edits, where, inputs, site, functools.partial(change, patched))

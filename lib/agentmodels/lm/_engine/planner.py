@@ -47,7 +47,7 @@ class Planner:
         self, prompts: Sequence[Prompt], size: int, new_tokens: int = 0, among: Sequence[int] | None = None
     ) -> list[Pack]:
         among = range(len(prompts)) if among is None else among
-        self._require_causal()
+        self.require_causal()
         limit, extra = stable_length(self._model), -(-new_tokens // _GENERATED_PER_PACKED_TOKEN)
         short = [i for i in among if len(prompts[i].tokens) + new_tokens <= limit]
         long = sorted(set(among) - set(short))
@@ -67,7 +67,7 @@ class Planner:
 
     def trusts_tree(self, prompts: Sequence[Sequence[int]], new_tokens: int = 0) -> bool:
         """Whether all of these may start from kept keys and values."""
-        self._require_causal()
+        self.require_causal()
         sample = _sample(prompts, new_tokens)
         fits = takes_tree(self._model) and len(sample) <= stable_length(self._model)
         return fits and self._proven(TreePass, sample)
@@ -113,7 +113,7 @@ class Planner:
             return False
         return self._alike(expected, torch.cat([first, second]), plain)
 
-    def _require_causal(self) -> None:
+    def require_causal(self) -> None:
         """A model that sees later tokens would give scores that look fine and mean nothing."""
         # Someone else's hook may expect a longer prompt than this.
         if self._known_causal or has_foreign_hooks(self._model):

@@ -140,15 +140,20 @@ def _width(site: Site) -> int | None:
     return getattr(site.module, "in_features", None) if site.is_input else None
 
 
+def with_first(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    """A module's inputs or output, with the first tensor changed."""
+    if isinstance(value, tuple | list):
+        return type(value)([with_first(value[0], change), *value[1:]])
+    return change(value)
+
+
 @contextmanager
 def visiting(site: Site, tokens: int, visit: Callable[[torch.Tensor], torch.Tensor]) -> Iterator[None]:
     """Pass the site's values, as [token, width], through `visit`. A site that never runs is an error."""
     calls = 0
 
-    def through(value: Any) -> Any:
+    def through(value: torch.Tensor) -> torch.Tensor:
         nonlocal calls
-        if isinstance(value, tuple | list):
-            return type(value)([through(value[0]), *value[1:]])
         calls += 1
         # OPT hands its MLP a 2-D tensor, with batch and position already merged.
         if calls > 1 or value.ndim not in (2, 3) or value.shape[:-1].numel() != tokens:
@@ -158,9 +163,9 @@ def visiting(site: Site, tokens: int, visit: Callable[[torch.Tensor], torch.Tens
         return visit(value.reshape(tokens, -1)).reshape(value.shape)
 
     if site.is_input:
-        handle = site.module.register_forward_pre_hook(lambda _, inputs: through(inputs))
+        handle = site.module.register_forward_pre_hook(lambda _, inputs: with_first(inputs, through))
     else:
-        handle = site.module.register_forward_hook(lambda _, __, output: through(output))
+        handle = site.module.register_forward_hook(lambda _, __, output: with_first(output, through))
     with handle:
         yield
     if not calls:

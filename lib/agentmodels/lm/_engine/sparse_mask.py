@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-_QUERIES_A_BLOCK = 64
+# Small blocks suit short texts and large ones a long prefix, since each block fetches its keys anew.
+_QUERIES_A_BLOCK, _FETCHING = (32, 64), 16
 # Blocks cost more for each pair of tokens, so they must leave out enough pairs.
 _LARGEST_SHARE = 0.7
 
@@ -52,18 +53,27 @@ def _in_blocks(
     return torch.cat([part.transpose(1, 2) for part in parts], dim=1).transpose(1, 2)
 
 
-def sparse(mask: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
-    """The additive `mask` [1, 1, query, key], in blocks if that would be faster."""
-    if mask.device.type != "cpu" or len(allowed) <= _QUERIES_A_BLOCK:
-        return mask
+def _blocks(mask: torch.Tensor, allowed: torch.Tensor, queries: int) -> list[_Block]:
     blocks = []
-    for start in range(0, len(allowed), _QUERIES_A_BLOCK):
-        rows = slice(start, start + _QUERIES_A_BLOCK)
+    for start in range(0, len(allowed), queries):
+        rows = slice(start, start + queries)
         seen = allowed[rows].any(0).nonzero()[:, 0]
         first, end = int(seen[0]), int(seen[-1]) + 1
         # Taking a range copies nothing, which is worth a few keys too many.
         keys = slice(first, end) if end - first <= 1.25 * len(seen) else seen
         blocks.append(_Block(rows, keys, mask[:, :, rows, keys].contiguous()))
+    return blocks
+
+
+def _cost(blocks: list[_Block]) -> int:
+    return sum((block.mask.shape[2] + _FETCHING) * block.mask.shape[3] for block in blocks)
+
+
+def sparse(mask: torch.Tensor, allowed: torch.Tensor) -> torch.Tensor:
+    """The additive `mask` [1, 1, query, key], in blocks if that would be faster."""
+    if mask.device.type != "cpu" or len(allowed) <= max(_QUERIES_A_BLOCK):
+        return mask
+    blocks = min((_blocks(mask, allowed, queries) for queries in _QUERIES_A_BLOCK), key=_cost)
     if sum(block.mask.numel() for block in blocks) > _LARGEST_SHARE * mask.numel():
         return mask
     result = mask.as_subclass(_SparseMask)

@@ -1,0 +1,1 @@
+"""Running a model's linear layers in eight-bit integers on a CPU."""
