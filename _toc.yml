@@ -36,7 +36,7 @@ parts:
       - file: book/manual/own
       - file: book/manual/sweeps
       - file: book/manual/library
-      - file: book/manual/causal
+      - file: book/manual/recipes
       - file: book/manual/speed
       - file: book/manual/baukit
       - file: book/manual/worlds

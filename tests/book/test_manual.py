@@ -1,4 +1,3 @@
-import copy
 import importlib
 import json
 import re
@@ -27,36 +26,54 @@ COMMANDS = re.findall(r"^(?:\S+/)?agentmodels (.*)", "".join(BLOCKS).replace("\\
 
 def test_the_library_example_runs(monkeypatch):
     monkeypatch.setattr(am, "load", lambda name: tiny.model(), raising=False)
-    page = (sources_root() / "book" / "manual" / "library.md").read_text()
-    variables = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), variables)
+    variables = run_page("library.md")
     assert variables["found"].state == "supported"
     assert variables["table"].shape == (25, 2)
     assert variables["guesses"].shape == (4, 2, 4) and len(variables["replies"]) == 1
 
 
-def test_the_causal_example_runs(monkeypatch, scratch_folder, capsys):
-    letters = tiny.tokenizer()
+def run_page(name):
+    page = (sources_root() / "book" / "manual" / name).read_text()
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), variables := {})
+    return variables
+
+
+@pytest.mark.parametrize("unchanged", [True, False])
+def test_the_walkthrough_runs_on_an_adapter_and_finds_no_change_in_a_copy(
+    monkeypatch, scratch_folder, unchanged
+):
+    letters, base, load = tiny.tokenizer(), Path("base").resolve(), am.load
     letters.add_tokens([" key", " keys"])
-    lm = am.LanguageModel(tiny.network(vocab_size=len(letters)), letters)
-    monkeypatch.setattr(am, "load", lambda name: lm, raising=False)
-    page, variables = (sources_root() / "book" / "manual" / "causal.md").read_text(), {}
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), variables)
-    assert variables["shift"].shape == (41, 10) and "makes the verb plural" in capsys.readouterr().out
+    tiny.network(vocab_size=len(letters)).save_pretrained(base), letters.save_pretrained(base)
+    settings = peft.LoraConfig(task_type="CAUSAL_LM", init_lora_weights=unchanged)
+    peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(base), settings).save_pretrained(
+        "tuned"
+    )
+    monkeypatch.setattr(am, "load", lambda name: load(name if name == "./tuned" else base), raising=False)
+    found = run_page("walkthrough.md")
+    assert found["steers"].n == 15 and abs(found["shift"]).max() > 0.01
+    assert (abs(found["grew"].test.difference) < 1e-5) == unchanged
+    assert am.Steering.load("number.json") != am.Steering()
 
 
-def test_the_walkthrough_runs_on_an_adapter_and_finds_no_change_in_a_copy(scratch_folder):
-    net = transformers.AutoModelForCausalLM.from_pretrained(tiny.save(Path("base").resolve(), "llama"))
-    rows = [f"{{name}} likes {n}.,{{name}} hates {n}.,Good {n}!,Bad {n}." for n in range(20)]
-    Path("mine.csv").write_text("\n".join(["positive,negative,positive_line,negative_line", *rows]))
-    page = (sources_root() / "book" / "manual" / "walkthrough.md").read_text()
-    for unchanged in (True, False):
-        settings = peft.LoraConfig(task_type="CAUSAL_LM", init_lora_weights=unchanged)
-        peft.get_peft_model(copy.deepcopy(net), settings).save_pretrained("tuned")
-        exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), variables := {})
-        assert variables["after"].shape == (21, 10) and variables["steers"].n == 10
-        assert (abs(variables["grew"].test.difference) < 1e-5) == unchanged
-    assert am.Steering.load("trait.json") != am.Steering()
+def test_the_recipes_do_what_they_say(monkeypatch):
+    lm = am.LanguageModel(tiny.network(max_position_embeddings=512), tiny.tokenizer())
+    monkeypatch.setattr(am, "load", lambda name, device: lm, raising=False)
+    found = run_page("recipes.md")
+    plain, first, after = found["patterns"](), found["first"], found["after"]
+    tiny.assert_close(plain.tril().sum(-1), torch.ones(plain.shape[:-1]))
+    with lm.steer(am.Steering.set("heads", 0, 0, positions="all")):
+        assert not torch.allclose(found["patterns"]()[1], plain[1])
+
+    blind = found["knocked_out"](lm.layers(), slice(after, None), slice(first, after))
+    found["ids"][0, first + 1] = tiny.VOCABULARY["f"]
+    with blind:
+        assert found["chance_of_box"]() == pytest.approx(found["blind"], rel=1e-5)
+    assert found["chance_of_box"]() != pytest.approx(found["blind"], rel=1e-2)
+
+    vector = found["mood"].vectors[0]
+    states = [tiny.plain_read(lm, "llama", prompt, "residual")[-1, 1] for prompt in found["prompts"]]
+    tiny.assert_close(found["along"], [state @ vector / (vector @ vector) ** 0.5 for state in states], 1e-3)
 
 
 @pytest.mark.parametrize("name", ["introduction", "outlook"])
@@ -105,9 +122,7 @@ def test_the_api_reference_has_every_public_name():
 
 
 def test_the_examples_of_a_world_and_of_a_checkpoint_run(tmp_path):
-    page = (sources_root() / "book" / "manual" / "worlds.md").read_text()
-    variables = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), variables)
+    variables = run_page("worlds.md")
     assert variables["scores"]["next_token"].value > 0.9 and all(s.used for s in variables["scores"].values())
 
     net, ids = tiny.network("gpt2"), {"up": 7, "down": 3}

@@ -44,8 +44,17 @@ def numbers_of(lm):
     ]
     found += [lm.patch(TEXTS, TEXTS[::-1], ENDS, site, positions=[-2, -1]) for site in ("residual", "heads")]
     found += [lm.sweep(TEXTS, ENDS).score([am.Steering(), am.Steering.add("residual", 1, V[1]), EDITS])]
+    by_phrase, span = (
+        am.Steering.add("residual", 0, V[0], phrases="cat"),
+        {"phrases": "cat", "source_phrases": "a"},
+    )
+    found += [lm.sweep(TEXTS, ENDS).score([by_phrase, 2 * by_phrase]), lm.lens(V)]
+    found += [lm.patch(TEXTS, ["a dog"] * 2, ENDS, method=method, **span) for method in ("exact", "gradient")]
+    basis = lm.learn_subspace(TEXTS, ["a dog"] * 2, ENDS, 0, steps=2, **span)
     with lm.steer(EDITS):
-        found += [lm.score(TEXTS, ENDS)]
+        found += [lm.score(TEXTS, ENDS), basis.T @ basis]
+        ids = torch.tensor([lm.encode(TEXTS[0])], device=lm.model.device)
+        found += [lm.model(ids).logits.detach().float().cpu()]
     # A prefix that is longer than a pack.
     return [*found, lm.score([f"{'so ' * 25}{text}" for text in TEXTS], ENDS)]
 

@@ -1,7 +1,11 @@
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tiny
 import torch
+import transformers
 
 import agentmodels as am
 from agentmodels.book import start_chapter
@@ -162,3 +166,70 @@ def test_a_chapter_supports_no_claim_under_the_noise_floor(tmp_path, monkeypatch
     )
     assert (small.verdict, large.verdict, large.floor) == ("inconclusive", "supported", floor)
     assert "takes float32" in repr(small) and "Rounding alone moves" in repr(large)
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gemma3"])
+def test_the_gradient_tools_and_the_lens_agree_with_float32(tmp_path, family):
+    folder, found = tiny.save(tmp_path / "model", family, **WIDE), []
+    pairs = ["a cat sat", "my ox ran"], ["a dog sat", "my ax ran"], ["!", "?"]
+    for lm in (am.load(folder), am.load(folder, dtype="int8")):
+        moved = lm.patch(*pairs, method="gradient") - lm.score(*pairs[::2])[:, None, None]
+        basis, shown = lm.learn_subspace(*pairs, 0, positions=[4], steps=3), lm.lens(lm.read(TEXTS))
+        found.append([moved, basis.T @ basis, shown - shown.mean(-1, keepdims=True)])
+    for expected, actual in zip(*found, strict=True):
+        assert np.linalg.norm(actual - expected) < 0.2 * np.linalg.norm(expected)
+
+
+@pytest.fixture
+def conversions(monkeypatch):
+    made = []
+    monkeypatch.setattr(_precision, "to_int8", lambda *given: made.append(1) or conversion.to_int8(*given))
+    return made
+
+
+def scores_in_int8(folder, **options):
+    lm = am.load(folder, dtype="int8", **options)
+    return am.LanguageModel(lm.model, lm.tokenizer).score(TEXTS, ["!"] * 4).tolist()
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gemma3"])
+def test_a_file_in_sixteen_bits_converts_as_its_float32_copy_does_and_only_once(
+    tmp_path, conversions, family
+):
+    net = tiny.network(family, **WIDE).bfloat16()
+    for name, dtype in [("narrow", torch.bfloat16), ("wide", torch.float32)]:
+        net.to(dtype).save_pretrained(tmp_path / name), tiny.tokenizer().save_pretrained(tmp_path / name)
+    first = scores_in_int8(tmp_path / "narrow")
+    assert scores_in_int8(tmp_path / "narrow") == first and len(conversions) == 1
+    assert scores_in_int8(tmp_path / "wide", cache=False) == first
+
+
+def test_a_damaged_conversion_or_changed_weights_are_converted_again(tmp_path, conversions):
+    folder = tiny.save(tmp_path / "model", "llama", **WIDE)
+    first = scores_in_int8(folder)
+    entries = Path(os.environ["AGENTMODELS_CACHE"]).rglob("*.safetensors")
+    max(entries, key=lambda path: path.stat().st_size).write_bytes(b"cut")
+    assert scores_in_int8(folder) == first and len(conversions) == 2
+    net = tiny.network("llama", **WIDE)
+    net.model.layers[1].mlp.up_proj.weight.data *= 2
+    net.save_pretrained(folder)
+    assert scores_in_int8(folder) == scores_in_int8(folder, cache=False) != first
+
+
+@pytest.mark.parametrize("fast", ["int8", "bfloat16"])
+def test_auto_never_holds_more_than_one_block_in_float32(tmp_path, monkeypatch, fast):
+    monkeypatch.setattr(_precision, "fast_here", lambda: [fast])
+    monkeypatch.setattr(_precision, "LARGEST_DIVERGENCE", 9)
+    tiny.network(hidden_size=512, num_hidden_layers=4).bfloat16().save_pretrained(tmp_path / "model")
+    tiny.tokenizer().save_pretrained(tmp_path / "model")
+    blocks, widened = [], []
+
+    def count(module, *_):
+        if isinstance(module, transformers.LlamaModel):
+            blocks[:] = module.layers
+        weights = [getattr(block.mlp.up_proj, "weight", torch.ones(1, device="meta")) for block in blocks]
+        widened.append(sum(each.dtype == torch.float32 and not each.is_meta for each in weights))
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(count):
+        am.load(tmp_path / "model", dtype="auto", device="cpu")
+    assert max(widened) == 1

@@ -137,7 +137,9 @@ def test_format_3_opens_whole(tmp_path):
     (steering := am.Steering.load(sample := SAMPLE.with_name("steering-3.json"))).save(
         tmp_path / "again.json"
     )
-    assert steering == am.Steering.add("residual", 1, [1, 2]) and steering._origins[0].name == "us/model"
+    on_phrases = am.Steering.add("residual", 0, [3, 4], phrases=["is away", "sees"])
+    assert steering == am.Steering.add("residual", 1, [1, 2]) + on_phrases
+    assert steering._origins[0].name == "us/model"
     assert holds(
         json.loads((tmp_path / "again.json").read_text())["models"], json.loads(sample.read_text())["models"]
     )
