@@ -110,28 +110,8 @@ def patching(_: str) -> Job:
 def subspace(_: str) -> Job:
     """A noun's number, swapped in from another noun. It is learned on half of them, and tried on the rest."""
     lm, layer, rng = am.load(MODEL), 8, np.random.default_rng(0)
-    nouns = [
-        "key",
-        "cup",
-        "book",
-        "map",
-        "pen",
-        "bag",
-        "hat",
-        "toy",
-        "coin",
-        "ring",
-        "door",
-        "car",
-        "dog",
-        "cat",
-        "boy",
-        "girl",
-        "tree",
-        "house",
-        "road",
-        "bird",
-    ]
+    listed = "key cup book map pen bag hat toy coin ring door car dog cat boy girl tree house road bird"
+    nouns = listed.split()
 
     def pairs(among: list[str]) -> tuple[list[str], ...]:
         drawn = [(*rng.choice(among, 2, replace=False), number % 2) for number in range(64)]

@@ -71,9 +71,9 @@ def test_the_recipes_do_what_they_say(monkeypatch):
         assert found["chance_of_box"]() == pytest.approx(found["blind"], rel=1e-5)
     assert found["chance_of_box"]() != pytest.approx(found["blind"], rel=1e-2)
 
-    vector = found["mood"].vectors[0]
-    states = [tiny.plain_read(lm, "llama", prompt, "residual")[-1, 1] for prompt in found["prompts"]]
-    tiny.assert_close(found["along"], [state @ vector / (vector @ vector) ** 0.5 for state in states], 1e-3)
+    vector, state = found["mood"].vectors[0], tiny.plain_read(lm, "llama", lm.chat("Hi"), "residual")[-1, 1]
+    tiny.assert_close(found["follow"](["Hi", "Bye"])[0], state @ vector / (vector @ vector) ** 0.5, 1e-3)
+    assert found["turning"].shape == (3,)
 
 
 @pytest.mark.parametrize("name", ["introduction", "outlook"])

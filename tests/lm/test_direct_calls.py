@@ -1,5 +1,7 @@
 """A steering reaches calls of the network itself, or refuses them."""
 
+import copy
+
 import numpy as np
 import pytest
 import tiny
@@ -16,7 +18,7 @@ STEERING = (
 )
 
 
-@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize("family", [*tiny.FAMILIES, "gemma3_images", "mistral3"])
 def test_a_direct_call_is_steered_as_the_librarys_own_are(family):
     lm = tiny.model(family)
     ids = torch.tensor([lm.encode("a dog")])
@@ -66,9 +68,18 @@ def test_nested_blocks_add_up_and_leave_nothing_behind():
         with lm.steer(-push):
             cancelled = lm.model(ids).logits
         assert torch.equal(lm.model(ids).logits, once) and lm._identity.current() == identity
-        tuned = lm.tuned(["a"], ["b"], learning_rate=1e-9)
-    for logits in (lm.model(ids).logits, tuned.model(ids).logits):
+        tuned, copied = lm.tuned(["a"], ["b"], learning_rate=1e-9), copy.deepcopy(lm.model)
+    for logits in (lm.model(ids).logits, tuned.model(ids).logits, copied(ids).logits):
         tiny.assert_close(logits.detach(), cancelled.detach())
+
+
+def test_hidden_states_show_the_edit_also_after_an_unsteered_call():
+    lm = tiny.model()
+    ids = torch.tensor([lm.encode("a dog")])
+    before = lm.model(ids, output_hidden_states=True).hidden_states[1]
+    with lm.steer(am.Steering.add("residual", 0, V)):
+        after = lm.model(ids, output_hidden_states=True).hidden_states[1]
+    tiny.assert_close((after - before)[0, -1].detach(), V)
 
 
 def checkpointed(net, ids):
@@ -83,14 +94,22 @@ def checkpointed(net, ids):
         ({"positions": [6]}, lambda net, ids: net(ids), "only 6 tokens"),
         ({}, lambda net, ids: net(ids, attention_mask=torch.zeros(1, 1, 6, 6)), "attention mask"),
         ({}, lambda net, ids: net(ids, past_key_values=net.earlier), "filled elsewhere"),
-        ({}, checkpointed, "checkpointing"),
+        ({"positions": "all"}, checkpointed, "checkpointing"),
+        ({}, lambda net, ids: net.generate(ids, max_new_tokens=3, use_cache=False), "way of generating"),
+        ({}, lambda net, ids: net.generate(ids, max_new_tokens=3, prefill_chunk_size=2), "way of generating"),
+        (
+            {},
+            lambda net, ids: net.generate(ids.repeat(1, 2), max_new_tokens=5, prompt_lookup_num_tokens=2),
+            "way of",
+        ),
         ({}, lambda net, ids: net.model.layers[0].mlp(torch.ones(1, 6, 32)), "apart from the rest"),
     ],
 )
 def test_an_edit_that_has_no_place_in_a_call_is_refused(place, call, cause):
     lm = tiny.model()
     ids = torch.tensor([lm.encode("a dog")])
-    lm.model.earlier = lm.model(ids, use_cache=True).past_key_values
+    with lm.steer(STEERING):
+        lm.model.earlier = lm.model(ids, use_cache=True).past_key_values
     with (
         lm.steer(am.Steering.clamp("neurons", 0, 1, 2, **place)),
         pytest.raises(am.AgentModelsError, match=cause),

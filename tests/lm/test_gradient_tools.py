@@ -141,6 +141,7 @@ def test_the_search_is_the_same_without_the_tree_and_betters_what_plain_hooks_me
     ("job", "cause"),
     [
         (lambda lm: lm.lens(np.ones(31)), "31 numbers, and the residual stream 32"),
+        (lambda lm: lm.lens(lm.read(["a", "an"], positions="all")), "one array"),
         (lambda lm: lm.lens([np.nan] * 32), "finite"),
         (lambda lm: lm.patch(["a"], ["b"], ["c"], method="gradients"), "Did you mean 'gradient'"),
         (lambda lm: lm.learn_subspace(["a"], ["b"], ["c"], 0, rank=33), "32 dimensions"),

@@ -233,3 +233,17 @@ def test_auto_never_holds_more_than_one_block_in_float32(tmp_path, monkeypatch, 
     with torch.nn.modules.module.register_module_forward_pre_hook(count):
         am.load(tmp_path / "model", dtype="auto", device="cpu")
     assert max(widened) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_copying_a_checkpoint_over_its_file_does_not_change_a_loaded_model(tmp_path, dtype):
+    lm = am.load(folder := tiny.save(tmp_path / "old", "llama", **WIDE), dtype=dtype, cache=False)
+    before, other = lm.read(TEXTS), tiny.save(tmp_path / "new", "llama", **WIDE | {"initializer_range": 0.1})
+    (folder / "model.safetensors").write_bytes((other / "model.safetensors").read_bytes())
+    assert np.array_equal(lm.read(TEXTS), before)
+
+
+def test_a_tower_for_images_is_not_taken_for_the_layers(tmp_path):
+    shape = {"hidden_size": 64, "num_hidden_layers": 2, "layer_types": ["full_attention"] * 2}
+    folder = tiny.save(tmp_path / "model", "gemma3_images", **shape)
+    assert am.load(folder, dtype="int8").site_names("residual") == am.load(folder).site_names("residual")

@@ -170,3 +170,9 @@ def push(phrases, **more):
 def test_a_phrase_that_cannot_be_meant_is_refused(job, cause):
     with pytest.raises(am.AgentModelsError, match=cause):
         job(tiny.model())
+
+
+def test_a_direction_can_part_two_phrases_of_the_same_texts():
+    lm, text = tiny.model(), ["Al sees Bo"]
+    expected = lm.read(text, phrases="Al") - lm.read(text, phrases="Bo")
+    tiny.assert_close(am.direction(lm, text, text, phrases=["Al", "Bo"]).vectors, expected[0])

@@ -130,3 +130,9 @@ def test_blocks_before_an_edit_run_once_however_many_settings_there_are():
         return sum(counts)
 
     assert tokens(late) == tokens(late[:10]) > 0
+
+
+@pytest.mark.parametrize("tokens", [16, 17, 18])
+def test_a_sweep_equals_plain_passes_around_longropes_switch(tokens):
+    lm, text = tiny.model("phi3_longrope"), "a" * (tokens - 2)
+    tiny.assert_close(lm.sweep([text], ["!"]).score([am.Steering()])[0, 0], tiny.plain_score(lm, text, "!"))

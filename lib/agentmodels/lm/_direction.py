@@ -126,7 +126,8 @@ def direction(
     or one string for all. Its `layers` are numbered from 0, also where one was asked for from the end.
     """
     having, lacking = require_texts(having, "having"), require_texts(lacking, "lacking")
-    if not having or not lacking or sorted(having) == sorted(lacking):
+    phrases = kept(phrases)
+    if not having or not lacking or (sorted(having) == sorted(lacking) and not isinstance(phrases, tuple)):
         raise AgentModelsError("Give at least one text that has the trait, and others that lack it.")
     chosen = lm._layers(site, layers if layers is None else _listed(layers))
     x = lm.read(having + lacking, site, layers=chosen, phrases=phrases)

@@ -16,7 +16,7 @@ from agentmodels.lm._checkpoints import Checkpoint, explaining_failure, find_cau
 from agentmodels.lm._engine.families import auto_class, family_of
 from agentmodels.lm._engine.identity import Seal
 from agentmodels.lm._int8.conversion import convertible_layers
-from agentmodels.lm._int8.heap import reuse_freed_memory
+from agentmodels.lm._int8.heap import page_out, reuse_freed_memory
 from agentmodels.lm._int8.layer import is_int8
 from agentmodels.lm._model import DEFAULT_PACK_SIZE, LanguageModel
 from agentmodels.lm._placement import placement, skeleton
@@ -134,6 +134,14 @@ def _opened(
     return network, tokenizer
 
 
+def _copy_out_of_files(network: Any) -> None:
+    """Weights are mapped from their file, so copying a checkpoint over it would change the loaded model."""
+    for weight in (*network.parameters(), *network.buffers()):
+        if weight.is_cpu and weight.is_floating_point():
+            mapped, weight.data = weight.data, weight.data.clone()
+            page_out(mapped)
+
+
 def plan_loading(
     model: str | os.PathLike[str], device: str, dtype: str, four_bit: bool, revision: str | None = None
 ) -> tuple[Checkpoint, dict[str, Any]]:
@@ -180,6 +188,8 @@ def load(
         # On some CPUs bitsandbytes would switch to a kernel with no gradient, and tuning would do nothing.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
+    if not found.commit:
+        _copy_out_of_files(network)
     if is_int8(network):
         reuse_freed_memory()
     loaded = LanguageModel(network, tokenizer, pack_size=pack_size, cache=cache)

@@ -27,9 +27,9 @@ class Locator:
     def _span(self, number: int, phrase: str) -> tuple[int, ...]:
         if (key := (self._texts[number], phrase)) not in self._found:
             self._found[key] = self._encoder.tokens_in(*key)
-        if not (span := tuple(at for at in self._found[key] if not self._ends or at < self._ends[number])):
+        if self._ends and self._found[key][-1] >= self._ends[number]:
             raise AgentModelsError(f"The phrase {phrase!r} is in a token that runs on into the continuation.")
-        return span
+        return tuple(self._found[key])
 
     def located(self, edits: Sequence[Edit]) -> list[Edit]:
         found = {each: self.spans(each) for each in dict.fromkeys(edit.phrases for edit in edits) if each}

@@ -450,9 +450,13 @@ class LanguageModel:
 
     def lens(self, vectors: ArrayLike) -> Array:
         """[..., vocabulary]: log-probabilities from residual vectors, through the final norm and the head."""
-        given = as_array(vectors, np.float32)
+        advice = "Give one array of finite vectors [..., dim], such as lm.read's or a direction's vectors."
+        try:
+            given = as_array(vectors, np.float32)
+        except (TypeError, ValueError) as error:
+            raise AgentModelsError(advice) from error
         if not given.ndim or not given.size or not np.isfinite(given).all():
-            raise AgentModelsError("Give finite vectors as [..., dim], such as those of lm.read.")
+            raise AgentModelsError(advice)
         rows, result, done = torch.tensor(given.reshape(-1, given.shape[-1])), None, 0
         for part in lens(self._engine, rows):
             result = allocate((len(rows), part.shape[1])) if result is None else result

@@ -1,13 +1,15 @@
 """Steering a user's direct calls of the network. The library's passes place their own edits."""
 
 import inspect
+import traceback
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import torch
+from transformers import GenerationMixin, PreTrainedModel
 
 from agentmodels._errors import AgentModelsError
 from agentmodels.lm._engine.edits import Edit, Where
@@ -45,52 +47,64 @@ class DirectCalls:
     @contextmanager
     def steered(self, edits: Sequence[tuple[Site, Edit]]) -> Iterator[None]:
         """By these edits, in place of any that are in force."""
-        before = self._edits
+        before = self._edits, self._caches
         try:
-            self._attach(edits)
+            self._attach(edits, weakref.WeakSet())
             yield
         finally:
-            self._attach(before)
+            self._attach(*before)
 
-    def _attach(self, edits: Sequence[tuple[Site, Edit]]) -> None:
+    def _attach(self, edits: Sequence[tuple[Site, Edit]], caches: weakref.WeakSet[Any]) -> None:
         self._hooks.close()
-        self._edits, self._where = edits, None
-        if any(edit.positions != "all" for _, edit in edits):
-            body = self._model.get_submodule(self._sites.blocks()[0].rpartition(".")[0])
-            self._hooks.enter_context(body.register_forward_pre_hook(self._begin, with_kwargs=True))
-            self._hooks.enter_context(body.register_forward_hook(self._end, always_call=True))
-        for site, edit in edits:
+        self._edits, self._caches, self._where = edits, caches, None
+        if not edits:
+            return
+        path = self._sites.blocks()[0].split(".")[:-1]
+        for depth in range(len(path) + 1):
+            holder = self._model.get_submodule(".".join(path[:depth]))
+            if depth == len(path) or isinstance(holder, PreTrainedModel):
+                self._watch(holder)
+        # Each goes in front of the hooks that are there, so that those see the edited values.
+        for site, edit in reversed(edits):
             self._hook(site, edit)
+
+    def _watch(self, holder: Any) -> None:
+        """Of the modules that hold the blocks, the outermost that is called shows where the prompts are."""
+        begin, end = _only_for(holder, self._begin), _only_for(holder, self._end)
+        self._hooks.enter_context(holder.register_forward_pre_hook(begin, with_kwargs=True))
+        self._hooks.enter_context(holder.register_forward_hook(end, always_call=True))
 
     def _hook(self, site: Site, edit: Edit) -> None:
         def edited(value: torch.Tensor) -> torch.Tensor:
             rows = value.flatten(0, -2)
             where = Where.after_prompt(len(rows)) if edit.positions == "all" else self._where
             if where is None or len(where.last) != len(rows):
-                raise _unplaceable(f"{site.name} ran apart from the rest, as with gradient checkpointing")
+                raise _unplaceable(f"{site.name} ran apart from the rest")
             return edit.apply(rows, site.shape(rows.shape[1]), where).view(value.shape)
 
-        def hook(_: object, *values: Any) -> Any:
-            return None if _IS_OURS.get() else with_first(values[-1], edited)
-
-        module = site.module
+        module, hook = site.module, _only_for(site.module, lambda *values: with_first(values[-1], edited))
         register = module.register_forward_pre_hook if site.is_input else module.register_forward_hook
-        self._hooks.enter_context(register(hook))
+        self._hooks.enter_context(register(hook, prepend=True))
 
     def _begin(self, body: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if _IS_OURS.get():
+        if torch.is_grad_enabled() and body.training and getattr(body, "gradient_checkpointing", False):
+            raise AgentModelsError(
+                "Gradient checkpointing runs each layer again, when the steering may have ended. Turn it off."
+            )
+        if self._where is not None or all(edit.positions == "all" for _, edit in self._edits):
             return
         if any(edit.phrases for _, edit in self._edits):
             raise _unplaceable("that has no text in which to find a phrase")
-        if body.training and getattr(body, "gradient_checkpointing", False):
-            raise _unplaceable("gradient checkpointing runs each layer again by itself")
         given = dict(zip(inspect.signature(body.forward).parameters, args, strict=False)) | kwargs
-        inputs = given["inputs_embeds"] if given.get("input_ids") is None else given["input_ids"]
+        if (inputs := given.get("input_ids")) is None and (inputs := given.get("inputs_embeds")) is None:
+            return
         cache = next((given[name] for name in _CACHES if given.get(name) is not None), None)
         if cache is not None and cache in self._caches and _has_read(cache):
             self._where = Where.after_prompt(inputs.shape[:2].numel())
         elif cache is not None and _has_read(cache):
             raise _unplaceable("its cache was filled elsewhere, and nothing says where the prompt ends")
+        elif _length_of_generated_prompt() not in (None, inputs.shape[1]):
+            raise _unplaceable("this way of generating does not read the prompt once and by itself")
         else:
             self._where = self._prompts(inputs.shape[:2], given.get("attention_mask"))
             self._caches.update([] if cache is None else [cache])
@@ -110,6 +124,19 @@ class DirectCalls:
         if self._where is not None and isinstance(output, dict):
             self._caches.update(output[name] for name in _CACHES if output.get(name) is not None)
         self._where = None
+
+
+def _only_for(module: Any, hook: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy of the model takes its hooks along, and must not be steered by them."""
+    return lambda called, *values: hook(called, *values) if called is module and not _IS_OURS.get() else None
+
+
+def _length_of_generated_prompt() -> int | None:
+    """If transformers' `generate` made this call. It tells the network nothing of where the prompt ends."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code is inspect.unwrap(GenerationMixin.generate).__code__:
+            return int(frame.f_locals["inputs_tensor"].shape[1])
+    return None
 
 
 def _has_read(cache: Any) -> bool:

@@ -61,7 +61,9 @@ class Sites:
             raise AgentModelsError(
                 "This model has no list of layers to read or steer. It can still be scored."
             )
-        return max(stacks, key=lambda pair: sum(weight.numel() for weight in pair[1].parameters()))
+        return max(
+            stacks, key=lambda pair: sum(map(torch.numel, [*pair[1].parameters(), *pair[1].buffers()]))
+        )
 
     @property
     def depth(self) -> int:

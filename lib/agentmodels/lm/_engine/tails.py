@@ -34,7 +34,8 @@ class Tails:
         """[setting, pair]: what `Engine.score` gives under each."""
         engine, placed = self._engine, self._engine.place_each(settings)
         with evaluating(engine.model):
-            in_trees = engine.planner.trusts_tree([pair.ids[:-1] for pair in self._pairs] or [[0]])
+            read = [list(prompt.tokens) for prompt in prompts_for(self._pairs, engine.model)]
+            in_trees = engine.planner.trusts_tree(read or [[0]])
         scores = torch.empty(len(settings), len(self._pairs), dtype=torch.float32)
         if not in_trees:
             for index, edits in enumerate(settings):
