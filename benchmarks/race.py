@@ -95,7 +95,8 @@ def race(name: str, job: Job, scratch: str) -> None:
     with ExitStack() as processes:
         ours, *peers = (Contestant(module, job, scratch, processes) for module in ["ours", *job.peers])
         first, expected = ours.run(ours.ways[0])
-        chosen = {ours: (ours.ways[0], 0.0)} | {peer: best_way(peer, job, expected) for peer in peers}
+        chosen = {ours: best_way(ours, job, expected) if ours.ways[1:] else (ours.ways[0], 0.0)}
+        chosen |= {peer: best_way(peer, job, expected) for peer in peers}
         rounds = [[entry.run(way)[0] for entry, (way, _) in chosen.items()] for _ in range(ROUNDS)]
     times = list(zip(*rounds, strict=True))
     medians = list(map(statistics.median, times))

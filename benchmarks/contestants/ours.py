@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import transformers
 from batching import Ways
@@ -54,7 +56,12 @@ def patching(model: str, context: str, source: str, answer: str) -> Ways:
 
 def subspace(model: str, contexts: list[str], sources: list[str], verbs: list[str], layer: int) -> Ways:
     lm = am.load(model, cache=False)
-    return {"learn_subspace": lambda: lm.learn_subspace(contexts, sources, verbs, layer, positions=[1])}
+    learn = partial(lm.learn_subspace, contexts, sources, verbs, layer, positions=[1])
+    return {"by default": learn} | {
+        f"{steps} steps at {rate}": partial(learn, steps=steps, learning_rate=rate)
+        for steps in (8, 16, 32)
+        for rate in (0.1, 0.4)
+    }
 
 
 def tracing(model: str, texts: list[str]) -> Ways:

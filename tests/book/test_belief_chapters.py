@@ -4,9 +4,7 @@ import re
 import zlib
 from copy import copy
 from functools import partial
-from itertools import product
 from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -17,15 +15,22 @@ from planting import replay, supported
 
 import agentmodels as am
 from agentmodels.analysis._wording import is_claim
-from agentmodels.book._chapter.report import Report
-from agentmodels.book._chapters import select
+from agentmodels.datasets import witness_questions
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
 
-@pytest.fixture
-def model(tmp_path):
-    return str(tiny.save(tmp_path / "model", "llama", max_position_embeddings=1024))
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """It knows the stories' words whole, so that four solved stories are short."""
+    tellings = [am.datasets.solved_stories(telling) for telling in ("stated", "present", "stays", "leaves")]
+    letters, folder = tiny.tokenizer(), tmp_path_factory.mktemp("model")
+    letters.add_tokens(
+        [*tellings, " According to", " is now in the", " put the", " Then a visitor moves the"]
+    )
+    tiny.network(vocab_size=len(letters), max_position_embeddings=1024).save_pretrained(folder)
+    letters.save_pretrained(folder)
+    return str(folder)
 
 
 def both_versions(count, **options):
@@ -33,35 +38,80 @@ def both_versions(count, **options):
     return pd.concat([generate(condition="true_belief"), generate(condition="false_belief")])
 
 
-def bag(text):
-    return tuple(sorted(text.split()))
+def claims_in(found):
+    return {id for id, finding in found.items() if is_claim(finding)}
 
 
-def with_labels(x, rows):
-    """Activations [text, layer, head, dim], of which one head now spells out the labels."""
-    x = x.copy()
-    x[:, 1, 2] = 0
-    x[:, 1, 2, :2] = 10 * rows[["oracle", "protagonist"]].to_numpy()
-    return x
+def wobble(text):
+    return zlib.crc32(text.encode()) % 101 / 100 - 0.5
 
 
-def test_belief_probing(model, capsys):
-    sizes = {"stories": 48, "generated_stories": 32}
-    book, found = execute("belief_probing", model=model, sizes=sizes, story="Al naps.", statement="<b>Up.")
+def scores_of(leans):
+    """For the new place or state after each text, and then for the old."""
+    return -np.logaddexp(0, np.concatenate([-np.array(leans), leans]))
+
+
+@pytest.fixture(scope="module")
+def probing(tmp_path_factory, model):
+    with in_a_folder(tmp_path_factory.mktemp("probing")):
+        return execute("belief_probing", model=model, sizes={"stories": 48, "test_stories": 48})
+
+
+def test_random_weights_hold_no_belief(probing, capsys):
+    book, found = probing
+    assert len(claims_in(found)) == 4 and not claims_in(found) & supported(found)
+    assert found["inferred_seeing"].state == "not testable here"
+    book["comment"]("Al naps.", "<b>Up.")
     assert re.search("thinks that the .*“<b>Up.”.*no better than a guess", capsys.readouterr().out, re.S)
-    claims = {id for id, finding in found.items() if is_claim(finding)}
-    assert len(claims) == 6 and not claims & supported(found)
-    assert len(found["protagonist_probe"].tests) == 4
 
-    heads = with_labels(book["heads"], book["main"])
-    gained = replay(book, "main", heads=heads)
-    places = {name: with_labels(book["x_places"][name], rows) for name, rows in book["places"].items()}
-    assert gained | replay(book, "balanced", x_places=places) == claims
 
-    # Before the answer, a text is the same whichever answer follows, and only the order of names differs.
-    before = book["places"]["before"]
-    assert before.text.is_unique and not before.text.str.endswith(".").any()
-    assert (before.groupby("pair").text.agg(lambda texts: len({*map(bag, texts)})) == 1).all()
+def test_only_a_model_that_keeps_the_people_apart_answers_three_questions(probing):
+    book, _ = probing
+
+    def gained(moved):
+        def ask(told, before):
+            asked = witness_questions(told)
+            said = asked.new.where(moved(asked) | (asked.about == "reality"), asked.old)
+            return asked.assign(said=said, right=said == asked.answer)
+
+        planted = {"ask": ask, "answers": ask(book["test"], "")}
+        return replay(book, "asking", "inferring", **planted)
+
+    def by_negation(asked):
+        own = asked.clause.where(asked.about == "person", asked.other_clause)
+        return ~own.str.contains(book["NEGATION"])
+
+    assert gained(lambda asked: asked.moved) == {"three_questions", "inferred_seeing"}
+    stated = gained(
+        lambda asked: asked.moved & asked.story.str.match(r"[^.]*\. Then a visitor[^.]*\. (?!Then)")
+    )
+    assert stated == {"three_questions"}
+    assert not gained(lambda asked: asked.saw) and not gained(by_negation)
+
+
+def test_a_probe_is_credited_with_each_persons_seeing_and_not_with_someones(probing):
+    book, _ = probing
+
+    def gained(label):
+        states = {part: x.copy() for part, x in book["states"].items()}
+        for part, rows in book["people"].items():
+            states[part][:, 1] = 0
+            states[part][:, 1, 0] = 10 * label(rows)
+        return replay(book, "seeing", states=states)
+
+    assert gained(lambda rows: rows.moved) == {"awareness_probe"}
+    assert not gained(lambda rows: rows.saw | rows.other_saw)
+
+
+def test_a_head_is_chosen_blind_and_has_to_beat_the_words(probing):
+    book, _ = probing
+    heads, main = book["heads"].copy(), book["main"]
+    heads[:, 1, 2] = 0
+    heads[:, 1, 2, 0] = 10 * main.protagonist
+    assert replay(book, "heads", heads=heads) == {"protagonist_probe"}
+    leaky = main.assign(story=main.story + " " + main.condition, statement=main.oracle.astype(str))
+    assert (book["two_bags"](leaky)["joint"] == main.joint).all()
+    assert not replay(book, "heads", heads=heads, main=leaky)
 
     rows, rng = book["labelled"](both_versions(200), 200), np.random.default_rng(0)
     assert rows.groupby("pair").split.nunique().max() == 1
@@ -76,150 +126,130 @@ def test_belief_probing(model, capsys):
     assert (scrambled.joint == rows.joint).mean() == pytest.approx(0.25, abs=0.08)
     assert book["search"](x, book["scrambled"](rows, "protagonist", rng), "protagonist").accuracy.max() < 0.8
 
-    # Two bags see through the kind of leak that one cannot, and find none where there is none.
-    leaky = rows.assign(story=rows.story + " " + rows.condition, statement=rows.oracle.astype(str))
-    assert (book["two_bags"](leaky) == rows.joint).all()
-    assert book["joint_readers"](leaky, x)[1]["two bags combined"].all()
-    assert book["joint_readers"](rows, x)[1]["two bags combined"].mean() == pytest.approx(0.5, abs=0.06)
-
 
 def test_a_story_needs_its_statement():
     with pytest.raises(am.AgentModelsError, match="both a story and a statement"):
         execute("belief_probing", story="Al naps.")
 
 
-def answering(book, effect, heed=1.0):
-    """A model that heeds the ending by `heed`, and to whose log-odds a steering adds `effect`."""
-    rows = pd.concat([*book["main"].values(), book["balanced"]])
-    aware_stories, fluent = tuple(rows.story[rows.condition == "true_belief"]), " a b c d e f g"
+@pytest.fixture(scope="module")
+def steering(tmp_path_factory, model):
+    """With enough test stories for each claim to be supported."""
+    with in_a_folder(folder := tmp_path_factory.mktemp("steering")):
+        book, found = execute(
+            "belief_steering", model=model, sizes={"stories": 60, "test_stories": 24, "silent_stories": 12}
+        )
+        return book, found, am.Steering.load(folder / "generated" / "awareness.json")
 
-    def sweep(contexts, _, keep_bytes):
-        def odds(steering, text):
-            aware = 1 if text.startswith(aware_stories) else -1
-            taste = zlib.crc32(text[:70].encode()) % 401 / 100 - 2
-            wobble = 1 + zlib.crc32(text.encode()) % 10 / 100
-            return (heed * aware + taste + effect(steering, text, aware)) * wobble
 
-        def score(steerings):
-            new = np.array([[odds(each, text) for text in contexts[::2]] for each in steerings])
-            return -np.logaddexp(0, np.stack([-new, new], -1)).reshape(len(steerings), -1)
+def scoring(book, lean):
+    """A model whose log-odds of the new place or state are lean(steering, text, the text's number)."""
 
-        return SimpleNamespace(score=score)
+    def sweep(contexts, continuations, **_):
+        texts = contexts[: len(contexts) // 2]
+
+        def row(steering):
+            return scores_of([lean(steering, text, n) + wobble(text) for n, text in enumerate(texts)])
+
+        return SimpleNamespace(score=lambda steerings: np.array([*map(row, steerings)]))
 
     planted = copy(book["lm"])
-    planted.sweep, planted.generate = sweep, lambda prompts, **_: [fluent] * len(prompts)
-    planted.score = lambda _, texts: np.array([-1.0 if text == fluent else -50 for text in texts])
+    planted.sweep = sweep
     return planted
 
 
-def added(steering):
-    return sum(edit.strength * np.asarray(edit.values) for edit in steering._edits)
+def along(steering, direction):
+    """Its strength if it is that direction, and otherwise 0."""
+    edit = steering._edits[0] if steering._edits else None
+    vector = edit and dict(zip(direction.layers, direction.vectors, strict=True)).get(edit.layer)
+    return edit.strength if vector is not None and np.allclose(edit.values, vector) else 0
 
 
-@pytest.fixture(scope="module")
-def steering_chapter(tmp_path_factory):
-    """With sixteen test stories or more for each claim, so that it could be supported."""
-    folder = tmp_path_factory.mktemp("steering")
-    model = tiny.save(folder / "model", "llama", max_position_embeddings=1024)
-    with in_a_folder(folder):
-        sizes = {"stories": 80, "generated_stories": 16, "parsed_stories": 16}
-        return execute("belief_steering", model=str(model), sizes=sizes)
+def test_random_weights_earn_no_claim_about_steering(steering):
+    book, found, saved = steering
+    assert len(claims_in(found)) == 4 and not claims_in(found) & supported(found)
+    assert found["awareness_edit"].state == "not testable here"
+    assert saved == book["edits"]["her clause"].on(book["test"].clause[0])
 
 
-def test_random_weights_earn_no_claim_about_steering(steering_chapter):
-    book, found = steering_chapter
-    claims = {id for id, finding in found.items() if is_claim(finding)}
-    assert len(claims) == 6 and not claims & supported(found)
-    assert found["awareness_steering"].state == "not testable here"
-    assert sum(rows.pair.nunique() for rows in book["main"].values()) == 80
-
-
-def test_a_direction_is_credited_only_with_what_others_do_not_do(steering_chapter):
-    book, _ = steering_chapter
-
-    def along(steering):
-        layers = [edit.layer for edit in steering._edits]
-        direction = book["direction"].vectors[layers[0]] if layers else 0
-        return (layers and added(steering) @ direction / (direction @ direction) / 4) or 0
+def test_an_edit_counts_only_if_it_turns_her_alone_and_no_other_edit_does(steering):
+    book, *_ = steering
+    told = [book[name] for name in ("validation", "test", "silent")]
+    told.append(book["turned"](book["test"]).assign(story=book["test"].twin))
+    asked = witness_questions(pd.concat(told), [*book["THREE"], "looks"], before=book["SOLVED"])
+    rows = {row.prompt: row for row in asked.itertuples()}
 
     def gained(effect):
-        return replay(book, "moving", lm=answering(book, effect))
+        def lean(edit, text, number):
+            row, first = rows[text], edit._edits[:1]
+            on_her = bool(first) and first[0].phrases[number] == row.clause
+            push = {"ours": along(edit, book["seeing"]), "any": sum(each.strength for each in first)}
+            return (2 if row.moved else -2) + 9 * effect(push, on_her, row.about)
 
-    steers = {"awareness_steering", "balanced_steering"}
-    on_beliefs = gained(lambda steering, text, _: along(steering) * ("In reality" not in text))
-    assert on_beliefs >= steers | {"ending_effect", "belief_not_reality"}
-    on_anything = gained(lambda steering, *_: along(steering))
-    assert on_anything >= steers and "belief_not_reality" not in on_anything
-    by_any_push = gained(lambda steering, *_: bool(steering._edits))
-    assert "ending_effect" in by_any_push and not by_any_push & steers
+        return replay(book, "editing", lm=scoring(book, lean)) - {"unedited_answers"}
 
-
-def test_mending_a_bias_is_not_better_reasoning(steering_chapter):
-    book, _ = steering_chapter
-    settings = list(product((4, 16), book["HEAD_STRENGTHS"]))
-    real = {heads.steering(*setting) for heads in book["heads"].values() for setting in settings}
-
-    def gained(effect):
-        return replay(book, "moving", "reasoning", lm=answering(book, effect))
-
-    assert "reasoning_gain" in gained(lambda steering, _, aware: 3 * aware * (steering in real))
-    assert "reasoning_gain" not in gained(lambda steering, *_: 3 * (steering not in real))
+    hers = ("person", "looks")
+    assert gained(lambda push, on_her, about: push["ours"] * on_her * (about in hers)) == {
+        "awareness_edit",
+        "silent_edit",
+    }
+    assert not gained(lambda push, on_her, about: push["ours"] * on_her)
+    assert not gained(lambda push, on_her, about: push["any"] * on_her * (about in hers))
+    assert "awareness_edit" not in gained(lambda push, on_her, about: push["ours"] * (about in hers))
 
 
-def test_the_steering_chapters_parts(steering_chapter):
-    book, _ = steering_chapter
-    result, story = (
-        book["Result"],
-        partial(SimpleNamespace, story="S.", question="Q?", condition="false_belief"),
-    )
-    assert book["own_words"](
-        story(correct="Al believes it is shut tight.", wrong="Al believes it is open.")
-    ) == [("S. Al believes it is", " open", " shut tight")]
-    assert book["own_words"](story(correct="the box", wrong="the box lid")) == [
-        ("S. Q? Answer: the", " box lid", " box")
-    ]
-    assert book["about_reality"](
-        story(correct="Al believes that it is up", wrong="Al believes that it is in")
-    ) == [("S. In reality, it is", " in", " up")]
-    assert not result(np.zeros((3, 2))).right.any()
+def test_a_late_push_is_about_belief_only_if_it_spares_reality(steering):
+    book, *_ = steering
 
-    # Gibberish is not chosen, however well it scores.
-    results = [
-        result(np.full((1, 2), odds), surprise) for odds, surprise in [(0, 2), (1, 2), (2, 4), (9, 4.1)]
-    ]
-    exam = SimpleNamespace(results=lambda _: results)
-    assert book["judged_on"](exam, lambda found: found.odds)("abc") == [1, 2, -np.inf]
+    def gained(on_reality):
+        def lean(edit, text, _):
+            return (
+                along(edit, book["late"])
+                * (1 + wobble(text) / 5)
+                * (on_reality if "In reality" in text else 1)
+            )
 
-    # The last layer's last token is all that an answer of one token depends on.
-    aware, unaware = (story(story=text, correct="Al will a", wrong="Al will b") for text in ("S T.", "T S."))
-    with mock.patch.dict(book, PLACES=[-1], own_words=lambda row: [(f"{row.story} Al will ", "a", "b")]):
-        patched = book["patch_map"](aware, unaware)[-1, -1]
-    assert patched == pytest.approx(
-        np.subtract(*book["lm"].score(["S T. Al will "] * 2, ["a", "b"])), abs=1e-4
-    )
+        return replay(book, "misleading", lm=scoring(book, lean))
 
-    rows = book["short_stories"](np.random.default_rng(0))
-    combination = rows.story.str.extract(r"(\w+ stores \w+)")[0]
-    assert (
-        rows.held_out.mean() == pytest.approx(1 / 3)
-        and (rows.held_out.groupby(combination).nunique() == 1).all()
-    )
+    assert gained(0.1) == {"awareness_steering", "belief_not_reality"} and gained(0.9) == {
+        "awareness_steering"
+    }
 
 
-@pytest.mark.parametrize(("by_chance", "repaired"), [(0.2, True), (0.9, False)])
-def test_a_small_networks_repair_has_to_beat_random_ones(steering_chapter, by_chance, repaired):
-    book, _ = steering_chapter
+def test_mending_a_bias_is_not_better_reasoning(steering):
+    book, *_ = steering
+    real = {each.steering(*setting) for each in book["heads"].values() for setting in book["SETTINGS"]}
 
-    def getting(fb):
-        return book["Result"](np.stack([np.ones(50), np.arange(50) - 50 * fb + 0.5], 1))
+    def gained(heed, effect):
+        def lean(edit, _, number):
+            aware = -1 if number % 2 else 1
+            return 3 + heed * aware + (edit in real) * effect(aware)
 
-    def study(seed):
-        shares = dict.fromkeys(book["studies"][0], 0.1) | {"+ unaware": 0.8, book["RANDOM"]: by_chance}
-        return {name: getting(share + seed / 100) for name, share in shares.items()}
+        return replay(book, "reasoning", lm=scoring(book, lean))
 
-    studies = [*map(study, range(8))]
-    gained = replay(book, "repair", studies=studies)
-    assert gained == {"small_bias"} | ({"small_unaware_steering"} if repaired else set())
+    assert gained(0, lambda aware: 5 * aware) == {"reality_bias", "reasoning_gain"}
+    assert gained(1, lambda aware: -3) == {"reality_bias"}
+
+
+def test_the_steering_chapters_parts(steering):
+    book, *_ = steering
+    story = partial(SimpleNamespace, story="S.", question="Q?")
+    shut = story(new="Al believes it is open.", old="Al believes it is shut tight.")
+    assert book["begun"](shut) == ("S. Al believes it is", " open", " shut tight")
+    assert book["about_reality"](shut) == ("S. In reality, it is", " open", " shut tight")
+    assert book["begun"](story(new="the box lid", old="the box")) == ("S. Q? Answer: the", " box lid", " box")
+    prompt, new, old = book["lettered"](shut, -1)
+    assert f"{new[1]}. {shut.new}" in prompt and f"{old[1]}. {shut.old}" in prompt and new == " B"
+    assert not book["Result"](np.zeros((3, 2))).right.any()
+
+    for row in witness_questions(book["test"], ["person"]).itertuples():
+        donor, (hers, twins, donors, other) = book["donor_of"](row, row.twin_clause)
+        assert hers == f" {row.answer}" and {hers, twins} == {f" {row.old}", f" {row.new}"}
+        told = donor.removeprefix(book["SOLVED"])
+        first, second = re.findall(r" the( \w+)\.", told)[:2]
+        assert row.twin_clause in told and (donors, other) == (
+            (first, second) if row.saw else (second, first)
+        )
 
 
 @pytest.mark.parametrize("chapter", ["belief_probing", "belief_steering"])
@@ -228,22 +258,8 @@ def test_a_users_stories_replace_bigtom(tmp_path, model, chapter, in_pairs):
     rows = both_versions(3)
     rows = rows.assign(pair="<b>" + rows.pair.astype(str)) if in_pairs else rows.drop(columns="pair")
     rows.to_csv(path := tmp_path / "mine.csv", sep=";")
-    through = None if in_pairs else {"belief_probing": "main", "belief_steering": "moving"}[chapter]
+    through = None if in_pairs else {"belief_probing": "heads", "belief_steering": "misleading"}[chapter]
     book, found = execute(chapter, model=model, stories=str(path), through=through)
-    assert "behaviour_forward_action" not in found and "stated" not in book.get("on_form", {})
+    assert "behaviour_forward_action" not in found and "Forward action" not in book.get("forms", {})
     assert not any(f.published for f in found.values())
     assert bool(book["run"]._provenance().notes) != in_pairs
-
-
-@pytest.mark.parametrize("chapter", ["belief_probing", "belief_steering"])
-def test_too_few_stories_are_explained_before_any_model_loads(tmp_path, chapter):
-    both_versions(2).to_csv(path := tmp_path / "mine.csv")
-    with pytest.raises(am.AgentModelsError, match="too few stories"):
-        execute(chapter, model="no/such-model", stories=str(path))
-
-
-def test_the_published_small_transformers_have_something_to_repair():
-    (chapter,) = select(["belief_steering"])
-    found = {finding.id: finding for finding in Report.load(chapter.edition_findings).findings}
-    assert found["small_bias"].n == 8 and found["small_bias"].controls["FB"] < 0.5
-    assert found["small_unaware_steering"].controls["the best constant"] > 0.5

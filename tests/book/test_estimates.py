@@ -49,7 +49,7 @@ def test_every_chapter_declares_its_needs_and_fits_the_machine_that_the_profile_
         needs = paper_needs.Needs(**chapter.declared("paper_needs"))
         assert needs.gpu_gb and needs.tuned_copy == ("for_tuning=True" in chapter.source.read_text())
         assert needs.untrained_copy == any("lm.untrained(" in cell.source for cell in chapter.code_cells)
-    assert rows["belief_probing"][:2] == ["17.4", "16.5"] and rows["encyclopedia"][0] == "1.0"
+    assert rows["belief_probing"][:2] == ["17.4", "2.0"] and rows["encyclopedia"][0] == "1.0"
 
 
 def test_the_estimate_follows_the_precision_the_endpoint_and_changed_sizes(estimated):

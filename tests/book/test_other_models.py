@@ -10,7 +10,7 @@ import agentmodels as am
 from agentmodels.book import start_chapter
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
-LITTLE = {"stories": 5, "small_held_out": 5}
+LITTLE = {"stories": 5}
 
 
 def saved(tmp_path, family):

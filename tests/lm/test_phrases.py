@@ -176,3 +176,12 @@ def test_a_direction_can_part_two_phrases_of_the_same_texts():
     lm, text = tiny.model(), ["Al sees Bo"]
     expected = lm.read(text, phrases="Al") - lm.read(text, phrases="Bo")
     tiny.assert_close(am.direction(lm, text, text, phrases=["Al", "Bo"]).vectors, expected[0])
+
+
+def test_a_saved_steering_can_be_moved_onto_other_phrases(tmp_path):
+    lm, first = tiny.model(), 2 * push("sees")
+    first.save(tmp_path / "push.json", model=lm)
+    moved = am.Steering.load(tmp_path / "push.json").on(iter(["Al", "Bo"]))
+    assert moved == 2 * push(["Al", "Bo"]) and moved._origins == (lm._origin(),)
+    with pytest.raises(am.AgentModelsError, match="a phrase for each"):
+        first.on([])

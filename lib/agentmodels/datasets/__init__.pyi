@@ -2,6 +2,11 @@ from ._beliefs.bigtom import bigtom as bigtom, generated_stories as generated_st
 from ._beliefs.statements import statements as statements
 from ._beliefs.stories import stories as stories
 from ._beliefs.versions import paired as paired
+from ._beliefs.witnesses import (
+    solved_stories as solved_stories,
+    witness_questions as witness_questions,
+    witness_stories as witness_stories,
+)
 from ._episodes import alchemy as alchemy, episodes as episodes
 from ._games import games as games, othello as othello
 from ._manhattan import manhattan as manhattan, manhattan_routes as manhattan_routes

@@ -28,7 +28,7 @@ DTYPES |= {"int8": torch.int8, "auto": torch.float32}
 
 
 def open_model(found: Checkpoint, factory: Any, dtype: torch.dtype | str, **options: Any) -> tuple[Any, Any]:
-    """The network and its tokenizer."""
+    """The network and its tokenizer. With the dtype "auto", its weights stay in their file."""
     whole = found.base or found
     with explaining_failure(str(whole)):
         tokenizer = _tokenizer(found if found.base and _has_tokenizer(found) else whole)
@@ -40,6 +40,8 @@ def open_model(found: Checkpoint, factory: Any, dtype: torch.dtype | str, **opti
         )  # fmt: skip
         if report["missing_keys"]:
             raise ValueError(f"its checkpoint lacks {min(report['missing_keys'])}, which would be random")
+    if dtype != "auto":
+        _copy_out_of_folder(network, whole)
     return _adapted(network, found, len(tokenizer)) if found.base else network, tokenizer
 
 
@@ -134,9 +136,9 @@ def _opened(
     return network, tokenizer
 
 
-def _copy_out_of_files(network: Any) -> None:
+def _copy_out_of_folder(network: Any, found: Checkpoint) -> None:
     """Weights are mapped from their file, so copying a checkpoint over it would change the loaded model."""
-    for weight in (*network.parameters(), *network.buffers()):
+    for weight in () if found.commit else (*network.parameters(), *network.buffers()):
         if weight.is_cpu and weight.is_floating_point():
             mapped, weight.data = weight.data, weight.data.clone()
             page_out(mapped)
@@ -188,9 +190,8 @@ def load(
         # On some CPUs bitsandbytes would switch to a kernel with no gradient, and tuning would do nothing.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
-    if not found.commit:
-        _copy_out_of_files(network)
     if is_int8(network):
+        _copy_out_of_folder(network, found)
         reuse_freed_memory()
     loaded = LanguageModel(network, tokenizer, pack_size=pack_size, cache=cache)
     loaded.revision, loaded._identity.seal = found.commit, Seal()

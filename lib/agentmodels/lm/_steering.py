@@ -169,6 +169,13 @@ class Steering:
         """Hold a unit of the site, or of a head, at `value`. Scaled by s, it moves s of the way there."""
         return cls((_edit(site, layer, value, head, positions, phrases, unit=_whole("unit", unit)),))
 
+    def on(self, phrases: str | Iterable[str]) -> "Steering":
+        """The same edits, moved onto these phrases: one for each text, or one string for all."""
+        if not (aimed := kept(phrases)):
+            raise AgentModelsError("Give a phrase for each text, or one string for all.")
+        edits = tuple(replace(edit, positions="phrases", phrases=aimed) for edit in self._edits)
+        return Steering(edits, self._origins)
+
     def save(self, path: str | os.PathLike[str], *, model: Model | None = None) -> None:
         """Write a JSON file that `load` reads back exactly, in this version and in later ones.
 
