@@ -108,7 +108,7 @@ def witness_questions(
     rows = []
     for row in stories.to_dict("records"):
         for kind in about:
-            question = _QUESTIONS[kind].format_map(row)  # type: ignore[arg-type]
+            question = _QUESTIONS[kind].format_map(row)
             moved = {"other": row["other_saw"], "reality": True}.get(kind, row["saw"])
             asked = {"about": kind, "question": question, "prompt": f"{before}{row['story']} {question}"}
             rows.append(row | asked | {"moved": moved, "answer": row["new" if moved else "old"]})
