@@ -28,7 +28,7 @@ def model(tmp_path_factory):
     letters.add_tokens(
         [*tellings, " According to", " is now in the", " put the", " Then a visitor moves the"]
     )
-    tiny.network(vocab_size=len(letters), max_position_embeddings=1024).save_pretrained(folder)
+    tiny.network(vocab_size=len(letters), max_position_embeddings=2048).save_pretrained(folder)
     letters.save_pretrained(folder)
     return str(folder)
 
