@@ -96,6 +96,7 @@ def test_every_link_within_the_site_leads_somewhere(site):
 )
 def test_every_slider_and_picker_changes_its_figure(visit, chapter):
     page = visit(f"notebooks/{chapter.source.stem}", PHONE)
+    page.evaluate("document.querySelectorAll('details.am-supplement').forEach(fold => fold.open = true)")
     controls = page.locator("article :is(select, input[type=range])").all()
     assert controls and page.locator("[data-am-frames]").count() == 0
     for control in controls:
