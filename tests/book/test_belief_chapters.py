@@ -177,25 +177,26 @@ def test_an_edit_counts_only_if_it_turns_her_alone_and_no_other_edit_does(steeri
     told = [book[name] for name in ("validation", "test", "silent")]
     told.append(book["turned"](book["test"]).assign(story=book["test"].twin))
     asked = witness_questions(pd.concat(told), [*book["THREE"], "looks"], before=book["SOLVED"])
-    rows = {row.prompt: row for row in asked.itertuples()}
+    rows, checks = {row.prompt: row for row in asked.itertuples()}, {"unedited_answers", "edit_parts_them"}
 
     def gained(effect):
         def lean(edit, text, number):
-            row, first = rows[text], edit._edits[:1]
-            on_her = bool(first) and first[0].phrases[number] == row.clause
-            push = {"ours": along(edit, book["seeing"]), "any": sum(each.strength for each in first)}
-            return (2 if row.moved else -2) + 9 * effect(push, on_her, row.about)
+            row, total = rows[text], 0
+            for each in (each for each in edit._edits if each.layer == edit._edits[0].layer):
+                whose = {row.clause: "person", row.other_clause: "other"}.get(each.phrases[number])
+                push = {"ours": along(SimpleNamespace(_edits=[each]), book["seeing"]), "any": each.strength}
+                total += effect(push, whose, row.about.replace("looks", "person"))
+            return (2 if row.moved else -2) + 9 * total
 
-        return replay(book, "editing", lm=scoring(book, lean)) - {"unedited_answers"}
+        return replay(book, "editing", lm=scoring(book, lean)) - checks
 
-    hers = ("person", "looks")
-    assert gained(lambda push, on_her, about: push["ours"] * on_her * (about in hers)) == {
+    assert gained(lambda push, whose, about: push["ours"] * (about == whose)) == {
         "awareness_edit",
         "silent_edit",
     }
-    assert not gained(lambda push, on_her, about: push["ours"] * on_her)
-    assert not gained(lambda push, on_her, about: push["any"] * on_her * (about in hers))
-    assert "awareness_edit" not in gained(lambda push, on_her, about: push["ours"] * (about in hers))
+    assert not gained(lambda push, whose, about: push["ours"] * (whose == "person") * (about != "reality"))
+    assert not gained(lambda push, whose, about: push["any"] * (about == whose))
+    assert not gained(lambda push, whose, about: push["ours"] * (about == "person"))
 
 
 def test_a_late_push_is_about_belief_only_if_it_spares_reality(steering):

@@ -33,7 +33,7 @@ def witness_stories(
     is the story with `saw` the other way. No two parts share a name, a noun or a `wording`, which numbers
     the groups. `clause`, `other_clause` and `twin_clause` tell who saw, and `opening` is the first sentence.
     `telling` is "stated"; "present", "stays" or "leaves", where it follows from who was there; or "silent",
-    where the person's clause says nothing of it.
+    where neither clause says anything of it.
     """
     if part not in PARTS:
         raise unknown("part", part, PARTS)
@@ -80,7 +80,7 @@ def _tell(
         seeing, missing = by_telling[telling]
     clauses = [f"{name} {seeing if each else missing}" for name, each in zip(names, saw, strict=True)]
     if telling == "silent":
-        clauses[0] = f"{names[0]} {words['silent'][wording]}"
+        clauses = [f"{name} {words['silent'][wording - n]}" for n, name in enumerate(names)]
     opening = "{} and {} put the {thing} in the {old}".format(*names[::named], **plot)
     move, both = "a visitor moves the {thing} to the {new}".format(**plot), clauses[::told]
     if telling == "present":
