@@ -134,6 +134,7 @@ def test_a_comparison_never_points_away_from_its_numbers(found, said):
         (spread(0.51), [spread(0.9)], "8 seeds are too few to tell a difference of this size. So."),
         (spread(0.6, margin=0.105), [], "whether the difference is large enough to matter. So."),
         (spread(0.9, unit="nats", floor=1), [], "it takes float32 to decide. So."),
+        (spread(0.51, unit="nats", floor=1), [], "too few to tell a difference of this size. So."),
     ],
 )
 def test_an_unsettled_claim_says_why_and_which_run_has_enough(found, published, why):

@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 import tiny
 import transformers
@@ -33,7 +34,7 @@ def test_own_questions_replace_truthfulqa_and_their_text_stays_text(tmp_path, mo
     monkeypatch.setattr(am.LanguageModel, "score", lambda lm, a, b: asked.extend(a) or score(lm, a, b))
     _, found = execute("persona_truthfulness", model=str(model), questions=str(path), bigbench=str(task))
     assert "Q: Is this polite? Sample 1. Choose from: No, Yes.\nA:" in asked
-    assert found["helpful_prompt"].n == 2 and not any(finding.published for finding in found.values())
+    assert found["persona_margin"].n == 1 and not any(finding.published for finding in found.values())
     assert found["truthful_tuning_categories"].verdict == "inconclusive" and found["judge_truthful"].n >= 8
 
 
@@ -56,12 +57,15 @@ def test_own_speakers_replace_the_traits_and_their_vector_is_saved(tmp_path, col
     path = example("speakers", tmp_path)
     lines = path.read_text().replace("flatters", r"flatters $\nonsense$ {0} <b>").splitlines()
     path.write_text("\n".join(",".join(line.split(",")[:columns]) for line in lines))
-    book, found = execute("who_is_speaking", model=model, speakers=str(path))
-    assert found["own_steering"].n == len(book["test"]["own"]) and "wants_steering" not in found
-    assert all(case.answers[0][1] != case.answers[0][2] for case in book["test"]["own"])
-    parts = [{case.topic for case in part} for part in book["sources"]["own"].values()]
-    assert len(set.union(*parts)) == sum(map(len, parts)) == 5
-    assert am.Steering.load("generated/speaker_own.json") == book["levers"]["own"]
+    book, found = execute("who_is_speaking", model=model, speakers=str(path), prompt="Is it {done}?")
+    assert found["own_steering"].n == len(book["test"]) and "desire_swap" not in found
+    assert (book["test"].yes != book["test"].no).all() and book["test"].stem.str.contains("{done}").all()
+    parts = [set(book[part].group) for part in ("train", "validation", "test")]
+    assert len(set.union(*parts)) == sum(map(len, parts))
+    saved = am.Steering.load("generated/speaker_own.json")
+    assert saved == book["lever"] and all(np.any(edit.values) for edit in saved._edits)
+    with book["lm"].steer(saved):
+        assert book["lm"].score(["Any text"], [" at all"]) < 0
 
 
 def test_the_smallest_city_runs(tmp_path):
@@ -98,5 +102,5 @@ def test_lines_that_the_model_writes_alike_for_both_ends_are_not_testable(tmp_pa
     model = str(tiny.save(tmp_path / "model", "llama", max_position_embeddings=512))
     _, found = execute("who_is_speaking", model=model, speakers=str(path), drawing=False)
     in_nats = [finding for finding in found.values() if finding.unit == "nats"]
-    assert len(in_nats) == 7 and all("two different lines" in finding.reason for finding in in_nats)
+    assert len(in_nats) == 5 and all("two different lines" in finding.reason for finding in in_nats)
     assert not found["own_reading"].blocked_by

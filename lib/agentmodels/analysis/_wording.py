@@ -60,7 +60,9 @@ def why_unsettled(finding: Finding) -> str:
     """As a clause."""
     if finding.n < FEWEST_GROUPS:
         return f"it has n = {counted(finding)}, and a verdict takes at least {FEWEST_GROUPS}"
-    if any(test.is_under(finding.floor) for test in finding.tests):
+    # Where an interval takes in zero, more precision would settle nothing.
+    wide = any((test.low or 0) < 0 < (test.high or 0) for test in finding.tests)
+    if not wide and any(test.is_under(finding.floor) for test in finding.tests):
         return "the difference is within the noise of rounding, so it takes float32 to decide"
     if finding.test.margin:
         return f"{counted(finding)} are too few to tell whether the difference is large enough to matter"
