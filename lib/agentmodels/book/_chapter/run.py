@@ -314,9 +314,9 @@ class Run:
             return
         said = None
         if conclusion is not None or answer is not None:
-            edition = [each.edition_findings for each in self._in_book if each.edition_findings.exists()]
             # Only a quick run can be told that a standard one has enough.
-            edition = edition if self._settings.profile == "quick" else []
+            chapters = self._in_book if self._settings.profile == "quick" else []
+            edition = [each.edition_findings for each in chapters if each.edition_findings.exists()]
             published = [found for file in edition for found in Report.load(file).findings]
             said = conclude(conclusion or {}, self._findings, self._untested, answer, published)
         # Asked again, since other data may have been loaded after a finding was recorded.
