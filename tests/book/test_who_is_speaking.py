@@ -146,9 +146,10 @@ def test_a_desire_is_swapped_only_if_she_goes_to_her_own_room_for_it(chapter):
     assert not gained(lambda story, donor: damaged(story))
     assert not gained(lambda story, donor: [[*rooms(story).values()][[*rooms(donor)].index(wanted(donor))]])
     for pair in book["drawn"].itertuples():
-        assert [*rooms(pair.story)].index(wanted(pair.story)) == [*rooms(pair.donor)].index(
-            wanted(pair.donor)
-        )
+        texts = [pair.story, pair.donor, pair.alike, pair.stated]
+        assert len({[*rooms(text)].index(wanted(text)) for text in texts}) == 1
+        assert wanted(pair.story) == wanted(pair.alike) != wanted(pair.donor)
+    assert set(book["drawn"].need).isdisjoint(book["tried_out"].need)
 
 
 def test_a_copy_from_her_own_story_changes_nothing_and_from_his_does(chapter, monkeypatch):
