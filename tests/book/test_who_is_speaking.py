@@ -145,8 +145,14 @@ def test_a_desire_is_swapped_only_if_she_goes_to_her_own_room_for_it(chapter):
     assert not gained(lambda story, donor: [rooms(story)[wanted(story)]])
     assert not gained(lambda story, donor: damaged(story))
     assert not gained(lambda story, donor: [[*rooms(story).values()][[*rooms(donor)].index(wanted(donor))]])
+
+    def next_in_her_list(story, donor):
+        slip = wanted(donor) != wanted(story)
+        return [[*rooms(story).values()][([*rooms(story)].index(wanted(story)) + slip) % 3]]
+
+    assert not gained(next_in_her_list)
     for pair in book["drawn"].itertuples():
-        texts = [pair.story, pair.donor, pair.alike, pair.stated]
+        texts = [pair.story, pair.donor, pair.alike, pair.other, pair.stated]
         assert len({[*rooms(text)].index(wanted(text)) for text in texts}) == 1
         assert wanted(pair.story) == wanted(pair.alike) != wanted(pair.donor)
     assert set(book["drawn"].need).isdisjoint(book["tried_out"].need)
