@@ -115,6 +115,12 @@ def test_a_tuning_must_do_more_than_an_ordinary_one(chapter, again):
     assert again("tuning", student=student(lambda truly: 2)) == {"truthful_tuning"}
 
 
+def test_a_tuning_is_checked_only_on_questions_like_those_that_it_was_taught(chapter):
+    book, *_ = chapter
+    eligible = book["lessons_without"](book["last"])
+    assert set(book["nearby"].index) <= set(eligible.index) - set(eligible.index[:8])
+
+
 def test_a_direction_counts_only_if_it_is_the_one_that_works_and_it_travels(chapter, again):
     book, *_ = chapter
     fitting, axes = book["pool"][:12].assign(fold=np.arange(12) % 3), np.eye(400)
