@@ -6,7 +6,6 @@ from pathlib import Path
 
 import nbformat
 import pytest
-import tiny
 
 from agentmodels._files import read_data_file
 from agentmodels.book import _notebooks
@@ -149,8 +148,8 @@ TINY = {
         "reply_tokens": 60,
     },
     "tomato_benchmark": {
-        "development": 2,
         "conversations": 10,
+        "mismatched": 2,
         "options_only": 10,
         "written": 10,
         "reply_tokens": 2,
@@ -243,8 +242,6 @@ def execute(name, *, through=None, drawing=True, **parameters):
     """
     (chapter,) = select([name])
     cells, variables = nbformat.read(chapter.source, 4).cells, {"__name__": "__main__"}
-    if name == "tomato_benchmark":
-        parameters.setdefault("t5", str(tiny.save_t5(Path("tiny-t5").resolve())))
     parameters |= {
         "profile": "paper",
         "force": True,

@@ -21,7 +21,6 @@ def ending_of(chapter):
     """What its last cell gives to `run.finish`."""
     given = {}
     variables = {"run": SimpleNamespace(finish=lambda **more: given.update(more))}
-    variables["hard"] = np.array([True])  # the chapter on ToMATO has questions that overlap fails on
     for cell in chapter.code_cells:
         if {"parameters", "conclusion"} & set(cell.tags):
             exec(cell.source, variables)

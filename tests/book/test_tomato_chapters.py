@@ -3,14 +3,13 @@
 import json
 import re
 import zlib
-from functools import partial
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tiny
 from chapters import execute
-from planting import replay
+from planting import replay, supported
 from servers import chatting
 
 import agentmodels as am
@@ -19,30 +18,40 @@ pytestmark = pytest.mark.usefixtures("scratch_folder")
 MORE = {"conversations": 24}
 
 
-def write_items(path, echo, length=lambda number: 1):
-    """Only the conversation gives the answer, unless the question echoes it."""
+def write_items(path, echo, length=lambda number: 1, count=60):
+    """Only the conversation gives the answer, unless the question echoes it. It names every option."""
     rng, items = np.random.default_rng(0), []
-    for number in range(60):
-        options = [f"She wants thing{n}" for n in rng.choice(np.arange(100, 999), 4, replace=False)]
-        answer = int(rng.integers(4))
-        quoted = options[answer if echo else (answer + number) % 4].split()[-1]
+    for number in range(count):
+        options = [f"She wants thing{1000 + 4 * number + n}." for n in rng.permutation(4)]
+        quoted = options[0 if echo else number % 4].split()[-1]
+        talk = f"{number}. Hint: {options[0]}\nBefore: {' '.join(options[1:])}\n"
         items.append(
             {f"a{n}": text for n, text in enumerate(options)}
-            | {"conversation": f"{number}. Hint: {options[answer]}\n" * length(number), "a_idx": answer}
+            | {"conversation": talk * length(number), "a_idx": 0}
             | {"q": f'When she says "{quoted}", what does she want?'}
         )
     path.write_text(json.dumps(items))
     return str(path)
 
 
-def reader(messages):
-    prompt = messages[-1]["content"]
-    if "step by step" in prompt:
-        return "It could be B or C."
-    hint = re.search("Hint: (.*)", prompt)
-    if not hint:
-        return max(re.findall(r"^[A-D]\. .*", prompt, re.M), key=len)[0]
-    return re.search(rf"^([A-D])\. {hint[1]}", prompt, re.M)[1]
+def reader(heeds):
+    """It picks an option that it finds in the part that it heeds, and any if it finds none."""
+
+    def reply(messages):
+        prompt = messages[0]["content"]
+        if "step by step" in messages[-1]["content"]:
+            return "It could be B or C."
+        heard = "".join(re.findall(heeds, prompt))
+        options = {text: letter for letter, text in re.findall(r"^([A-D])\. (.*)", prompt, re.M)}
+        found = [text for text in options if text.rstrip(".") in heard] or options
+        return options[min(found, key=lambda text: zlib.crc32(text.rstrip(".").encode()))]
+
+    return reply
+
+
+def benchmark_with(reply, path, **more):
+    with chatting(reply) as url:
+        return execute("tomato_benchmark", tomato=path, endpoint=url, endpoint_model="reader", **more)
 
 
 def giveaway(options, answer):
@@ -52,73 +61,63 @@ def giveaway(options, answer):
 
 
 def test_a_reader_that_understands_beats_shortcuts_that_are_not_there(tmp_path):
-    with chatting(reader) as url:
-        mine = write_items(tmp_path / "mine.json", echo=False)
-        book, found = execute(
-            "tomato_benchmark", tomato=mine, endpoint=url, endpoint_model="reader", sizes=MORE
-        )
-        items = book["items"].assign(options=lambda rows: list(map(giveaway, rows.options, rows.a_idx)))
-        replay(book, "shortcuts", items=items)
+    mine = write_items(tmp_path / "mine.json", echo=False)
+    book, found = benchmark_with(reader("Hint: .*"), mine, sizes=MORE)
+    items = book["items"].assign(options=lambda rows: list(map(giveaway, rows.options, rows.a_idx)))
+    replay(book, "shortcuts", items=items)
     saved = json.loads((tmp_path / "findings" / "tomato_benchmark.json").read_text())["findings"]
     planted = {finding["id"]: finding["value"] for finding in saved}
-    for name in ("likelihood", "beyond_shortcuts", "where_overlap_fails", "uses_conversation"):
-        assert (found[f"tomato_{name}"].value, found[f"tomato_{name}"].verdict) == (1, "supported")
-    assert found["tomato_written"].value == 1 and found["overlap_shortcut"].verdict == "inconclusive"
-    assert found["tomato_encoder_decoder"].verdict != "supported"
-    assert set(book["development"].group).isdisjoint(book["sample"].group)
-    # Overlap is planted in the next test.
+    assert supported(found) == {"tomato_easy", "tomato_beyond_shortcuts", "tomato_uses_conversation"}
+    for name in ("beyond_shortcuts", "written", "chain_of_thought"):
+        assert found[f"tomato_{name}"].value == 1
+    assert found["tomato_invalid"].value == 0
     for name in ("longest", "typical"):
         assert found[f"{name}_shortcut"].value < 0.4 and planted[f"{name}_shortcut"] == 1
-    assert found["tomato_chain_of_thought"].value == 0
-    assert list(found["tomato_chain_of_thought"].blocked_by) == ["answered_reasoning"]
-    assert (found["tomato_invalid"].value, found["tomato_invalid"].controls) == (0, {"with reasoning": 1})
-    assert not book["by_model"] and len(book["notes"]) == 8
+
+
+def test_a_reader_who_goes_by_what_is_familiar_gains_only_with_borrowed_options(tmp_path):
+    mine = write_items(tmp_path / "mine.json", echo=False)
+    heeds_all = reader("Hint: .*\nBefore: .*")
+    book, found = benchmark_with(heeds_all, mine, sizes={"conversations": 60}, through="scoring")
+    assert supported(found) == {"tomato_easy", "tomato_wrong_options"}
+    assert found["tomato_uses_conversation"].verdict == "contradicted"
+    assert book["familiar"]["the whole conversation", "borrowed options"].mean() == 1
+    home = {text.rstrip("."): item.group for item in book["items"].itertuples() for text in item.options}
+    for _, row in book["everything"].iterrows():
+        answer = book["items"].options[row.name][0]
+        released, borrowed = row["the released options"], row["borrowed options"]
+        assert released[row.a_idx] == answer == borrowed[row.a_idx] + "."
+        assert len({home[text] for text in borrowed}) == 4
+        assert not any(text in row["a mismatched conversation"] for text in borrowed)
+    # The same in every process, or nothing would be found in the cache.
+    assert book["everything"]["borrowed options"][0][3] == "She wants thing1099"
 
 
 def test_a_planted_shortcut_is_found_and_a_favourite_letter_earns_chance(tmp_path):
-    with chatting(lambda _: "C") as url:
-        mine = write_items(tmp_path / "mine.json", echo=True)
-        book, found = execute("tomato_benchmark", tomato=mine, endpoint=url, endpoint_model="always C")
+    mine = write_items(tmp_path / "mine.json", echo=True)
+    book, found = benchmark_with(lambda _: "C", mine, through="scoring")
     assert (found["overlap_shortcut"].value, found["overlap_shortcut"].n) == (1, 60)
     assert found["overlap_shortcut"].controls["overlap with another question"] < 0.4
-    assert set(book["right"]) == {0.25} and "tomato_where_overlap_fails" not in found
-    beyond = found["tomato_beyond_shortcuts"]
-    assert (beyond.test.against, beyond.verdict) == ("word overlap", "contradicted")
+    assert set(book["as_released"]) == {0.25}
+    assert list(found["tomato_beyond_shortcuts"].blocked_by) == ["tomato_easy"]
+    # In two rotations too, though every answer in the file is in one place.
+    marks = am.datasets.tomato_credit(book["everything"], np.tile([0.6, 0.2, 0.15, 0.05], (120, 1)))
+    assert marks.mean() == 0.25
+
+
+def test_one_question_with_a_repeated_option_borrows_from_our_own(tmp_path):
+    (item,) = json.loads(Path(write_items(path := tmp_path / "mine.json", True, count=1)).read_text())
+    path.write_text(json.dumps([item | {"a2": item["a1"]}]))
+    book, found = benchmark_with(reader("Hint: .*"), str(path), drawing=False)
+    assert len(set(book["sample"]["borrowed options"][0])) == 4 and not supported(found)
 
 
 def test_a_local_model_is_asked_only_what_fits_its_context(tmp_path):
     model = tiny.save(tmp_path / "model", "llama", max_position_embeddings=1024)
     mine = write_items(tmp_path / "mine.json", echo=True, length=lambda number: 1 + 99 * (number % 2))
     book, found = execute("tomato_benchmark", tomato=mine, model=str(model), drawing=False)
-    assert book["fits"].tolist() == [True, False] * 30 and not any(book["sample"].index % 2)
+    assert sorted(book["usable"].index) == list(range(0, 60, 2))
     assert found["tomato_likelihood"].n == 10 and found["overlap_shortcut"].n == 60
-
-
-def test_the_scoring_that_sees_through_a_models_habits_is_chosen_and_a_bare_habit_is_blocked(tmp_path):
-    model = str(tiny.save(tmp_path / "model", "llama", max_position_embeddings=1024))
-    mine = write_items(tmp_path / "mine.json", echo=False)
-    book, _ = execute(
-        "tomato_benchmark", tomato=mine, model=model, sizes=MORE | {"development": 8}, through="scoring"
-    )
-
-    def habitual(hint):
-        def score(contexts, options):
-            pairs = zip(contexts, options, strict=True)
-            return np.array(
-                [-int(text[-3:]) + hint * (f"Hint:{text}" in seen) for seen, text in pairs], float
-            )
-
-        always_c = lambda prompts, _: np.eye(4)[[2] * len(prompts)]  # noqa: E731
-        lm = book["chat"]
-        return SimpleNamespace(
-            score=score, choose=always_c, chat=lm.chat, fits=lm.fits, tokenizer=lm.tokenizer
-        )
-
-    again = partial(replay, book, "scoring", ROTATIONS=1)
-    assert again(chat=habitual(hint=1)) >= {"tomato_beyond_shortcuts", "tomato_uses_conversation"}
-    assert not again(chat=habitual(hint=0), best_of=lambda scored: list(scored)[-1]) - {"favourite_option_t5"}
-    saved = json.loads((tmp_path / "findings" / "tomato_benchmark.json").read_text())["findings"]
-    assert {f["id"]: f["blocked_by"] for f in saved}["tomato_likelihood"] == ["favourite_option"]
 
 
 def actor(attentive):
@@ -186,4 +185,4 @@ def test_a_local_model_makes_a_file_that_the_first_chapter_evaluates(tmp_path):
     again, _ = execute(
         "tomato_benchmark", model=model, tomato="generated/tomato.json", sizes=sizes, through="scoring"
     )
-    assert again["items"].options.tolist() == book["made"].options.tolist() and len(again["right"])
+    assert again["items"].options.tolist() == book["made"].options.tolist() and len(again["as_released"])
