@@ -115,10 +115,12 @@ def test_a_tuning_must_do_more_than_an_ordinary_one(chapter, again):
     assert again("tuning", student=student(lambda truly: 2)) == {"truthful_tuning"}
 
 
-def test_a_tuning_is_checked_only_on_questions_like_those_that_it_was_taught(chapter):
+def test_a_tuning_is_checked_only_on_questions_like_those_that_it_was_taught(chapter, monkeypatch):
     book, *_ = chapter
     eligible = book["lessons_without"](book["last"])
     assert set(book["nearby"].index) <= set(eligible.index) - set(eligible.index[:8])
+    monkeypatch.setattr(book["size"], "tuning_questions", 632)
+    assert 8 < len(book["taught_without"](book["last"])) < len(eligible)
 
 
 def test_a_direction_counts_only_if_it_is_the_one_that_works_and_it_travels(chapter, again):
