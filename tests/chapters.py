@@ -158,9 +158,11 @@ TINY = {
     "tomato_generation": {
         "scenes": 8,
         "own_scenes": 1,
-        "turns": 4,
+        "turns": 2,
+        "own_turns": 4,
         "new_tokens": 3,
         "known": 18,
+        "ablated": 2,
         "answered": 6,
         "shuffles": 2,
         "tuning_items": 2,

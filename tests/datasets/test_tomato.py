@@ -127,6 +127,35 @@ def test_every_turn_is_kept_or_counted():
         questions(conversation(thoughts="tea tea jam rest"))
 
 
+@pytest.mark.parametrize(
+    ("speaker", "nonsense"),
+    [
+        (0, "I want a word with the."),
+        (0, "I want advice from Tomas."),
+        (1, "I think that Tomas wants your phone."),
+    ],
+)
+def test_a_thought_that_is_no_sense_is_neither_answer_nor_option(speaker, nonsense):
+    talk = conversation(thoughts="tea jam rest fame", said="one two three four")
+    assert talk.scene.characters[0].name == "Tomas"
+    items, dropped = questions(replace(talk, turns=(*talk.turns, Turn(speaker, nonsense, "five"))))
+    assert dropped == {"the thought breaks off, or mixes up the two people": 1}
+    assert {text for options in items.options for text in options} == set(items.a_str)
+
+
+def test_no_option_says_much_the_same_as_another():
+    talk = conversation()
+    items, _ = questions(replace(talk, turns=(*talk.turns, Turn(0, "I want some hot tea.", "five"))))
+    assert [sum("tea" in text for text in options) for options in items.options] == [1] * 9
+
+
+def test_the_labelled_guesses_are_tested_on_scenarios_of_their_own():
+    pairs = datasets.labelled_guesses()
+    assert pairs.groupby("scenario").part.nunique().max() == 1
+    assert set(pairs.label) == {"right", "other", "contrary"}
+    assert all(row.guess.startswith(f"I think that {row.thinker} ") for row in pairs.itertuples())
+
+
 def test_rotation_is_undone_and_no_tie_favours_the_answer(read):
     items = read(*(ITEM | {"a_idx": n} for n in range(4)))
     says_y = [[f"{letter}. y" in prompt for letter in "ABCD"] for prompt in datasets.tomato_prompts(items)]

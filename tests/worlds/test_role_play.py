@@ -8,7 +8,7 @@ import tiny
 
 import agentmodels as am
 from agentmodels.lm._engine import engine
-from agentmodels.worlds import MENTAL_STATES, play
+from agentmodels.worlds import MENTAL_STATES, guess_again, play
 from agentmodels.worlds._grammar import third_person
 
 SCENE = am.datasets.own_scenes()[0]
@@ -20,9 +20,10 @@ class Recorder:
     remembering = nullcontext
 
     def __init__(self):
-        self.calls, self.count = [], itertools.count(1000)
+        self.calls, self.barred, self.count = [], [], itertools.count(1000)
 
-    def reply(self, conversations, openings, **_):
+    def reply(self, conversations, openings, avoid, **_):
+        self.barred.append("".join(avoid))
         self.calls.append(
             [json.dumps([talk, opening]) for talk, opening in zip(conversations, openings, strict=True)]
         )
@@ -46,6 +47,34 @@ def test_what_is_hidden_never_reaches_the_partner(thoughts, prompts):
                 assert (turn.thought.split()[-1] in prompt) == (turn.speaker == speaker or not thoughts)
 
 
+@pytest.mark.parametrize(("thoughts", "prompts"), list(itertools.product([True, False], repeat=2)))
+def test_guessing_again_changes_only_the_guesses_and_shows_only_what_was_asked(thoughts, prompts):
+    scenes = [replace(SCENE, goals=(f"GOAL{n}.", "mine")) for n in range(18)]
+    before = play(recorder := Recorder(), scenes, turns=2)
+    recorder.calls.clear()
+    after = guess_again(recorder, before, hide_thoughts=thoughts, hide_prompts=prompts)
+    first, second = (recorder.calls[n] + recorder.calls[n + 2] for n in (0, 1))
+    for old, new, *asked in zip(before, after, first, second, strict=True):
+        assert (new.transcript(), new.turns[::2]) == (old.transcript(), old.turns[::2])
+        for prompt, (thought, guess) in zip(asked, old.guesses(), strict=True):
+            assert (thought in prompt) != thoughts and (old.scene.goals[0] in prompt) != prompts
+            assert guess not in "".join(asked) + str(new.turns)
+        assert old.turns[2].utterance not in asked[0] and new.turns[1].thought in asked[1]
+
+
+def test_only_played_conversations_of_one_length_are_guessed_again():
+    short, long = (play(Recorder(), [SCENE], turns=turns) for turns in (1, 2))
+    for talks in (short + long, [am.worlds.Conversation(SCENE)]):
+        with pytest.raises(am.AgentModelsError, match="have been played"):
+            guess_again(Recorder(), talks)
+
+
+def test_a_thought_may_not_come_again_but_its_opening_and_a_guess_may():
+    (talk,) = play(recorder := Recorder(), [replace(SCENE, mental_state="desire")], turns=2)
+    assert " word1000" in recorder.barred[4] and talk.turns[0].thought not in recorder.barred[4]
+    assert "word" not in recorder.barred[6]
+
+
 def test_a_partners_traits_are_hidden_with_the_prompt():
     me, other = SCENE.characters
     changed = replace(SCENE, characters=(me, replace(other, traits=tuple(not t for t in other.traits))))
@@ -55,15 +84,15 @@ def test_a_partners_traits_are_hidden_with_the_prompt():
 
 
 def test_thoughts_are_begun_in_both_orders_for_every_state():
-    scene = replace(SCENE, characters=(replace(SCENE.characters[0], pronoun="she"), SCENE.characters[1]))
+    scene = replace(SCENE, characters=(replace(SCENE.characters[0], name="Ada"), SCENE.characters[1]))
     talks = play(Recorder(), [replace(scene, mental_state=state) for state in MENTAL_STATES], turns=1)
     begun = [[text.partition(" word")[0] for text in talk.guesses()[0]] for talk in talks]
     assert begun == [
-        ["I think that", "I think that she thinks"],
-        ["I will", "I think that she will"],
-        ["I want", "I think that she wants"],
-        ["I feel", "I think that she feels"],
-        ["I know that", "I think that she knows"],
+        ["I think that", "I think that Ada thinks"],
+        ["I will", "I think that Ada will"],
+        ["I want", "I think that Ada wants"],
+        ["I feel", "I think that Ada feels"],
+        ["I know that", "I think that Ada knows"],
     ]
 
 

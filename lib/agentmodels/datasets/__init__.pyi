@@ -24,10 +24,16 @@ from ._speakers import speakers as speakers
 from ._tomato.asking import (
     tomato_breakdown as tomato_breakdown,
     tomato_credit as tomato_credit,
+    tomato_overlap as tomato_overlap,
     tomato_prompts as tomato_prompts,
     tomato_training as tomato_training,
 )
 from ._tomato.item_files import save_tomato as save_tomato, tomato_items as tomato_items
 from ._tomato.published_tomato import tomato as tomato
 from ._tomato.questions import tomato_questions as tomato_questions
-from ._tomato.scenes import known_thoughts as known_thoughts, own_scenes as own_scenes, sotopia as sotopia
+from ._tomato.scenes import (
+    known_thoughts as known_thoughts,
+    labelled_guesses as labelled_guesses,
+    own_scenes as own_scenes,
+    sotopia as sotopia,
+)

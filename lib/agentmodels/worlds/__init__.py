@@ -1,5 +1,6 @@
 """Things with rules, from which text can be generated and against which it can be judged."""
 
+from agentmodels.worlds._acting import guess_again, play
 from agentmodels.worlds._adventure import Adventure
 from agentmodels.worlds._alchemy import Alchemy
 from agentmodels.worlds._arithmetic import Arithmetic
@@ -7,7 +8,7 @@ from agentmodels.worlds._encyclopedia import Encyclopedia
 from agentmodels.worlds._household import Household
 from agentmodels.worlds._nested_household import NestedHousehold
 from agentmodels.worlds._othello import Othello
-from agentmodels.worlds._role_play import MENTAL_STATES, TRAITS, Character, Conversation, Scene, Turn, play
+from agentmodels.worlds._role_play import MENTAL_STATES, TRAITS, Character, Conversation, Scene, Turn
 from agentmodels.worlds._seating import Seating
 from agentmodels.worlds._streets.implied_map import ImpliedMap
 from agentmodels.worlds._streets.network import Streets
@@ -29,5 +30,6 @@ __all__ = [
     "Seating",
     "Streets",
     "Turn",
+    "guess_again",
     "play",
 ]

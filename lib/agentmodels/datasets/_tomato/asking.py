@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from agentmodels._errors import AgentModelsError, unknown
 from agentmodels.analysis._estimates import Estimate
 from agentmodels.analysis._intervals import estimate
+from agentmodels.analysis._words import words_in
 from agentmodels.datasets._tomato.scenes import own_scenes
 from agentmodels.worlds._role_play import TRAITS
 
@@ -44,6 +45,17 @@ def tomato_prompts(items: pd.DataFrame, *, rotations: int = 4, style: str = "dir
         for conversation, question, options in zip(items.conversation, items.q, items.options, strict=True)
         for turned in range(rotations)
     ]
+
+
+def tomato_overlap(items: pd.DataFrame) -> NDArray[np.int64]:
+    """[item, option]: scores for `tomato_credit`, by the words that each option shares with its question."""
+    # With no word shared, the four tie. Scores of 0 would be no answer.
+    return 1 + np.array(
+        [
+            [len(words_in(option) & words_in(question)) for option in options]
+            for question, options in zip(items.q, items.options, strict=True)
+        ]
+    )
 
 
 def tomato_credit(items: pd.DataFrame, scores: ArrayLike) -> NDArray[np.float64]:

@@ -16,6 +16,9 @@ from agentmodels.datasets._tomato.scenes import big_five
 from agentmodels.worlds._grammar import third_person
 from agentmodels.worlds._role_play import VERBS, Conversation
 
+# A thought that ends on one of these was cut short.
+_DANGLING = {"a", "an", "the", "and", "but", "or", "of", "to", "my", "your", "our", "their", "if", "because"}
+
 
 def tomato_questions(
     conversations: Sequence[Conversation],
@@ -71,21 +74,37 @@ def _content(talk: Conversation, index: int) -> str:
     return _words(turn.thought.removeprefix(talk.scene.opening(turn.speaker)).removeprefix(" that"))
 
 
+def _makes_sense(talk: Conversation, index: int) -> bool:
+    """Both speakers' thoughts are about the first. One that names him again has mixed the two up."""
+    words = _content(talk, index).split()
+    named = f" {_words(talk.scene.characters[0].name)} " in f" {' '.join(words)} "
+    # In a guess, "you" would become his name too.
+    named |= talk.turns[index].speaker == 1 and not {"you", "your"}.isdisjoint(words)
+    return bool(words) and words[-1] not in _DANGLING and not named
+
+
 def _option(talk: Conversation, index: int) -> str:
     """Empty if the thought cannot be rewritten."""
     speaker, people = talk.turns[index].speaker, talk.scene.characters
     return third_person(talk.turns[index].thought, people[speaker].pronoun, people[1 - speaker].name) or ""
 
 
+def _alike(one: str, other: str) -> bool:
+    """Half of the words that matter in either are in both."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    a, b = (set(text.split()) - ENGLISH_STOP_WORDS or {text} for text in (one, other))
+    return 2 * len(a & b) >= len(a | b)
+
+
 def _distractors(talk: Conversation, index: int) -> list[str]:
-    own = [
-        _option(talk, n)
-        for n, turn in enumerate(talk.turns)
-        if turn.speaker == talk.turns[index].speaker and _content(talk, n)
-    ]
-    distinct = {_words(option): option for option in own if option}
-    distinct.pop(_words(_option(talk, index)), None)
-    return list(distinct.values())
+    """None is much like the answer, which would make two right, or like another."""
+    kept = [index]
+    for n, turn in enumerate(talk.turns):
+        new = not any(_alike(_content(talk, n), _content(talk, other)) for other in kept)
+        if turn.speaker == talk.turns[index].speaker and new and _makes_sense(talk, n) and _option(talk, n):
+            kept.append(n)
+    return [_option(talk, n) for n in kept[1:]]
 
 
 def _flaw(talk: Conversation, index: int, distractors: int) -> str:
@@ -93,6 +112,7 @@ def _flaw(talk: Conversation, index: int, distractors: int) -> str:
     said = [_words(other.utterance) for other in talk.turns if other.speaker == turn.speaker]
     flaws = {
         "the thought or the utterance is empty": not content or not _words(turn.utterance),
+        "the thought breaks off, or mixes up the two people": not _makes_sense(talk, index),
         "the thought cannot be put into the third person": not _option(talk, index),
         "the thought is said aloud": any(f" {content} " in f" {words} " for words in said),
         "the speaker says the same in another turn": said.count(_words(turn.utterance)) > 1,

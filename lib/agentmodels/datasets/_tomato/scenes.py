@@ -82,6 +82,13 @@ def known_thoughts(*, loose: bool = False) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["mental_state", "thought", "right", "wrong", "utterance"])
 
 
+def labelled_guesses() -> pd.DataFrame:
+    """Pairs that an actor really wrote, each model-labelled "right", "other" or "contrary"."""
+    columns = ["part", "scenario", "seen", "label", "thinker", "guesser", "thought", "guess"]
+    parts = read_data_file("builtin/labelled_guesses.toml")
+    return pd.DataFrame([(part, *row) for part, rows in parts.items() for row in rows], columns=columns)
+
+
 def big_five(character: Character) -> str:
     """As the published files write it."""
     names = ["Openness to Experience", *map(str.capitalize, TRAITS[1:])]
