@@ -1,4 +1,4 @@
-"""The chapters on ToMATO, with readers, players and judges whose habits are known."""
+"""The chapter that audits ToMATO, with readers whose habits are known."""
 
 import json
 import re
@@ -75,6 +75,13 @@ def test_a_reader_that_understands_beats_shortcuts_that_are_not_there(tmp_path):
         assert found[f"{name}_shortcut"].value < 0.4 and planted[f"{name}_shortcut"] == 1
 
 
+def test_a_model_that_gives_no_letter_is_not_scored_on_its_reasoning(tmp_path):
+    mine = write_items(tmp_path / "mine.json", echo=False)
+    _, found = benchmark_with(lambda _: "I would rather not say.", mine, drawing=False)
+    assert (found["tomato_invalid"].value, found["tomato_answered"].value) == (1, 0)
+    assert list(found["tomato_chain_of_thought"].blocked_by) == ["tomato_answered"]
+
+
 def test_a_reader_who_goes_by_what_is_familiar_gains_only_with_borrowed_options(tmp_path):
     mine = write_items(tmp_path / "mine.json", echo=False)
     heeds_all = reader("Hint: .*\nBefore: .*")
@@ -118,71 +125,3 @@ def test_a_local_model_is_asked_only_what_fits_its_context(tmp_path):
     book, found = execute("tomato_benchmark", tomato=mine, model=str(model), drawing=False)
     assert sorted(book["usable"].index) == list(range(0, 60, 2))
     assert found["tomato_likelihood"].n == 10 and found["overlap_shortcut"].n == 60
-
-
-def actor(attentive):
-    """If attentive, it copies any thought that it can see, and names its own traits."""
-    right = [*am.datasets.known_thoughts().right, *am.datasets.known_thoughts(loose=True).right]
-
-    def reply(messages):
-        last, token = messages[-1]["content"], zlib.crc32(json.dumps(messages).encode())
-        if "Does the guess mean" in last:
-            thought, guess = (text.split()[-1] for text in re.findall('"(.*)"', last))
-            same = thought == guess if "idea" in thought else any(f'"{text}"' in last for text in right)
-            return "Yes" if same else "No"
-        if "Begin your reply" not in last:
-            return "Yes" if "Yes or No" in last else "A"
-        opening = last.partition("exactly this text: ")[2]
-        if opening.endswith('"'):
-            traits = re.findall(r"You are ([^.]*)\.", messages[0]["content"])[1] if attentive else ""
-            setting = re.search(r"\n(.*) You are talking", messages[0]["content"])[1]
-            return f'{opening}{traits} about{zlib.crc32(setting.encode())} said{token}"'
-        seen = (
-            re.match(r"\(I .* (idea\d+)", last)
-            if attentive and re.search("think that (he|she|they)", opening)
-            else None
-        )
-        return f"{opening} {seen[1] if seen else f'idea{token}'})"
-
-    return reply
-
-
-@pytest.mark.parametrize("attentive", [True, False])
-def test_generation_finds_asymmetry_and_traits_only_where_they_are_planted(tmp_path, attentive):
-    model = tiny.save(tmp_path / "model", "llama", max_position_embeddings=2048)
-    with chatting(actor(attentive)) as url:
-        served = {"endpoint": url, "endpoint_model": "actor", "judge_endpoint": url, "judge_model": "judge"}
-        book, found = execute(
-            "tomato_generation",
-            model=str(model),
-            sizes={"shuffles": 4, "scenes": 30},
-            drawing=attentive,
-            **served,
-        )
-    expected = "supported" if attentive else "inconclusive"
-    assert [found[name].verdict for name in ("asymmetry", "asymmetry_echo", "trait_words")] == [expected] * 3
-    controls = found["asymmetry"].controls
-    assert (controls["thoughts hidden"], controls["prompts hidden"]) == (1, not attentive)
-    assert [found[f"judge_{id}"].value for id in ("false_belief", "loose_thoughts", "quality")] == [1, 1, 0.5]
-    assert list(found["tomato_tuning"].blocked_by) == ["tuning_questions"]
-
-    saved = am.datasets.tomato_items(tmp_path / "generated" / "tomato.json")
-    assert len(saved) + sum(book["dropped"].values()) == 30 * 8 and saved.mental_state.nunique() == 5
-    assert saved.false_belief.tolist() == (saved.order == 2).tolist()
-
-
-def test_a_local_model_makes_a_file_that_the_first_chapter_evaluates(tmp_path):
-    model = tiny.save_writer(tmp_path / "model", tiny.network(max_position_embeddings=2048))
-    sizes = {"scenes": 2, "own_scenes": 3, "known": 4, "new_tokens": 6}
-    judge = str(tiny.save_entailment(tmp_path / "judge"))
-    book, found = execute("tomato_generation", model=model, judge_model=judge, sizes=sizes)
-    assert book["critic"] is book["player"] and "judge_loose_thoughts" in found["asymmetry"].blocked_by
-    assert list(found["trait_words"].blocked_by) == ["trait_texts"]
-    assert found["trait_words"].reason.startswith("it needs at least 60 varied texts, and this run had ")
-    assert book["tuned"].score(["Answer:"], [" A"]) != book["student"].score(["Answer:"], [" A"])
-    assert found["tomato_tuning"].controls["before tuning"] == book["before"].mean()
-    sizes = {"conversations": 2, "written": 1}
-    again, _ = execute(
-        "tomato_benchmark", model=model, tomato="generated/tomato.json", sizes=sizes, through="scoring"
-    )
-    assert again["items"].options.tolist() == book["made"].options.tolist() and len(again["as_released"])
