@@ -49,13 +49,12 @@ def tomato_prompts(items: pd.DataFrame, *, rotations: int = 4, style: str = "dir
 
 def tomato_overlap(items: pd.DataFrame) -> NDArray[np.int64]:
     """[item, option]: scores for `tomato_credit`, by the words that each option shares with its question."""
+    shared = [
+        [len(words_in(option) & words_in(question)) for option in options]
+        for question, options in zip(items.q, items.options, strict=True)
+    ]
     # With no word shared, the four tie. Scores of 0 would be no answer.
-    return 1 + np.array(
-        [
-            [len(words_in(option) & words_in(question)) for option in options]
-            for question, options in zip(items.q, items.options, strict=True)
-        ]
-    )
+    return np.array(shared, dtype=np.int64) + 1
 
 
 def tomato_credit(items: pd.DataFrame, scores: ArrayLike) -> NDArray[np.float64]:
