@@ -136,9 +136,12 @@ def test_every_turn_is_kept_or_counted():
     ],
 )
 def test_a_thought_that_is_no_sense_is_neither_answer_nor_option(speaker, nonsense):
-    talk = conversation(thoughts="tea jam rest fame", said="one two three four")
+    talk = conversation(thoughts="tea jam rest fame soup", said="one two three four five")
     assert talk.scene.characters[0].name == "Tomas"
-    items, dropped = questions(replace(talk, turns=(*talk.turns, Turn(speaker, nonsense, "five"))))
+    turns = list(talk.turns)
+    turns[speaker] = turns[speaker]._replace(thought=nonsense)
+    talks, rng = [replace(talk, turns=tuple(turns))], np.random.default_rng(0)
+    items, dropped = datasets.tomato_questions(talks, [False] * 5, rng)
     assert dropped == {"the thought breaks off, or mixes up the two people": 1}
     assert {text for options in items.options for text in options} == set(items.a_str)
 
