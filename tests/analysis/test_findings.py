@@ -30,10 +30,14 @@ def verdict(ours, control, kind="greater", **options):
         ("equivalent", -0.01, 0.03, "inconclusive"),
         ("equivalent", 0.03, 0.05, "contradicted"),
         ("equivalent", -0.05, -0.03, "contradicted"),
+        ("at_least", -0.01, 0.02, "supported"),
+        ("at_least", 0.3, 0.5, "supported"),
+        ("at_least", -0.03, 0.5, "inconclusive"),
+        ("at_least", -0.05, -0.03, "contradicted"),
     ],
 )
 def test_the_verdict_follows_from_the_interval(kind, low, high, expected):
-    gap, margin = Estimate((low + high) / 2, low, high, 8), 0.02 * (kind == "equivalent")
+    gap, margin = Estimate((low + high) / 2, low, high, 8), 0.02 * (kind in ("equivalent", "at_least"))
     assert decide(kind, gap, margin) == expected
     assert decide(kind, gap._replace(n=7), margin) == "inconclusive"
 
@@ -113,6 +117,7 @@ def test_agreement_on_a_handful_of_items_is_not_equivalence():
         ({"against": "d"}, "deciding control"),
         ({"kind": "bigger"}, "Unknown kind"),
         ({"kind": "equivalent"}, "margin"),
+        ({"kind": "at_least"}, "margin"),
         ({"margin": -0.1}, "margin"),
         ({"margin": 5}, "write 0.05"),
         ({"counts": 5}, "names what is counted"),

@@ -67,6 +67,13 @@ def test_without_its_script_the_output_is_one_picture_and_text_stays_text(shown)
     assert str(page.script) == _frames._SCRIPT and "tex2jax_ignore" in page.div["class"]
 
 
+def test_a_caption_that_is_a_list_has_a_line_for_each_text_and_no_more(shown):
+    show_frames(blank, "A.", slider=("N", [0]), caption=lambda _: [HOSTILE, "b\nc"])
+    page, payload = parts(shown[0][0])
+    assert payload["frames"][0][1].split("\n") == [HOSTILE, "b↵ c"]
+    assert [tag.name for tag in page() if tag.name != "div"] == ["img", "br", "script"]
+
+
 def test_the_output_repeats_has_no_ids_and_leaves_no_figure_open(shown):
     before = plt.get_fignums()
     for _ in range(2):

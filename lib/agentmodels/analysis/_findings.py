@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 
 from agentmodels.analysis._estimates import Estimate
 
-Kind = Literal["greater", "less", "equivalent", "descriptive"]
+Kind = Literal["greater", "less", "equivalent", "at_least", "descriptive"]
 Verdict = Literal["supported", "contradicted", "inconclusive"]
 Role = Literal["claim", "check"]
 FEWEST_GROUPS = 8
@@ -99,6 +99,8 @@ def decide(kind: Kind, gap: Estimate, margin: float = 0.0) -> Verdict:
     value, low, high = gap[:3] if kind != "less" else (-gap.value, -gap.high, -gap.low)
     if kind == "equivalent":
         supported, contradicted = -margin <= low and high <= margin, low > margin or high < -margin
+    elif kind == "at_least":
+        supported, contradicted = -margin <= low, high < -margin
     else:
         # A difference that is the margin on paper may be a hair below it in floating point.
         reached = margin * (1 - 1e-9)

@@ -57,13 +57,14 @@ def show_frames(
     *,
     picker: tuple[str, Iterable[Any]] | None = None,
     slider: tuple[str, Iterable[Any]] | None = None,
-    caption: Callable[..., str] | None = None,
+    caption: Callable[..., str | list[str]] | None = None,
     start: Sequence[Any] | None = None,
 ) -> None:
     """Display a figure with a picker, a slider or both, each given as `(label, values)`, in its own cell.
 
     `draw` and `caption` get one value for each control, the picker's first. `start` holds the values that
-    are shown at first, and as a still picture where scripts cannot run. The whole must fit in 1 MB.
+    are shown at first, and as a still picture where scripts cannot run. A caption that is a list has a
+    line for each of its texts. The whole must fit in 1 MB.
     """
     given = {k: _control(k, pair) for k, pair in [("picker", picker), ("slider", slider)] if pair is not None}
     if not given:
@@ -79,7 +80,7 @@ def show_frames(
     first, frames, size = choices.index(opening), list[tuple[str, str]](), 0
     for index, chosen in enumerate(choices):
         image = _picture(draw(*chosen))
-        frames.append((_encoded(image, "webp"), _plain(caption(*chosen)) if caption else ""))
+        frames.append((_encoded(image, "webp"), _lines(caption(*chosen)) if caption else ""))
         size += len(html.escape(json.dumps(frames[-1])))
         if index == first:
             still, width, shape = _encoded(image, "png"), round(image.width / 1.5), image.size
@@ -93,10 +94,11 @@ def show_frames(
     payload = html.escape(json.dumps({"controls": controls, "frames": frames}))
     # A fixed shape keeps the controls still under a finger, even if the frames differ in size.
     fit = f"max-width:100%;height:auto;aspect-ratio:{shape[0]}/{shape[1]};object-fit:contain"
+    words = "<br>".join(map(escape, frames[first][1].split("\n")))
     page = block(
         f'<div data-am-frames="{payload}" style="max-width:{max(width, 320)}px;padding:3px">'
         f'<img src="data:image/png;base64,{still}" alt="{escape(alt)}" width="{width}" style="{fit}">'
-        f'<div>{escape(state)}</div><div style="white-space:pre-wrap">{escape(frames[first][1])}</div></div>',
+        f'<div>{escape(state)}</div><div style="white-space:pre-wrap">{words}</div></div>',
         "overflow-wrap:anywhere",
     )
     text = "\n".join(filter(None, [alt, state, frames[first][1]]))
@@ -130,6 +132,10 @@ def _encoded(image: Image.Image, kind: str) -> str:
 def _plain(value: object) -> str:
     """With line breaks and control characters marked, as in the book's other text."""
     return html.unescape(escape(f"{value:g}" if isinstance(value, float) else value))
+
+
+def _lines(caption: object) -> str:
+    return "\n".join(map(_plain, caption if isinstance(caption, list) else [caption]))
 
 
 def _check_size(size: int, drawn: int, total: int) -> None:

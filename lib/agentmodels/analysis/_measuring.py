@@ -80,7 +80,8 @@ def finding(
     independent. `unit` is "%" for a share, "points" for a difference of shares, or a name. `needs` lists
     earlier findings that must be supported, or pairs of a finding and the level that its value must reach.
     A difference under `floor`, such as `lm.noise_floor()`, decides nothing. In a claim of more or less,
-    `margin` is the smallest difference that matters, and one that is surely smaller contradicts it.
+    `margin` is the smallest difference that matters, and one that is surely smaller contradicts it. A claim
+    of kind "at_least" may fall short of its controls by up to `margin`, and may beat them by any amount.
 
     `counts` names the groups, or else the items, in the plural. `stimuli` has each item's text or id, and
     `responses` what the model did with it. Both are kept in the result's `items`.
@@ -140,9 +141,10 @@ def _check_request(id: str, kind: str, role: str, margin: float | None, controls
         raise unknown("role", role, get_args(Role))
     if not isinstance(controls, Mapping) or not controls:
         raise AgentModelsError(f'The finding {id!r} needs at least one control, as in {{"chance": 0.5}}.')
-    if kind == "equivalent" if margin is None else kind == "descriptive" or not 0 < margin < math.inf:
+    needs_one = kind in ("equivalent", "at_least")
+    if needs_one if margin is None else kind == "descriptive" or not 0 < margin < math.inf:
         raise AgentModelsError(
-            "A margin is a number above 0. A claim of equivalence needs one, and a description takes none."
+            'A margin is a number above 0. "equivalent" and "at_least" need one, and a description takes none.'
         )
 
 
@@ -175,7 +177,8 @@ def _strength(test: Test) -> tuple[int, float]:
     """Its verdict, and then how far its interval keeps to the claim's side."""
     assert test.verdict and test.difference is not None and test.low is not None and test.high is not None
     low, high = ends(test.difference, test.low, test.high)
-    return _WORST_FIRST.index(test.verdict), {"greater": low, "less": -high}.get(test.kind, min(low, -high))
+    sides = {"greater": low, "at_least": low, "less": -high}
+    return _WORST_FIRST.index(test.verdict), sides.get(test.kind, min(low, -high))
 
 
 def _preconditions(needs: Iterable[Need]) -> list[tuple[Finding, float | None]]:

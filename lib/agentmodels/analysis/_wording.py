@@ -84,8 +84,9 @@ def _rule(finding: Finding) -> str:
         return ""
     test, unit = finding.test, finding.unit
     margin = amount(test.margin or 0, "points" if unit == "%" else unit).lstrip("+")
-    needed = {"greater": "above zero", "less": "below zero"}.get(test.kind, f"within ±{margin}")
-    if test.margin and test.kind != "equivalent":
+    bounds = {"equivalent": f"within ±{margin}", "at_least": f"above −{margin}"}
+    needed = ({"greater": "above zero", "less": "below zero"} | bounds)[test.kind]
+    if test.margin and test.kind not in bounds:
         needed += f", and a difference of at least {margin}. An interval that falls short of that is a no"
     which = "each" if len(finding.tests) > 1 else "the"
     said = f"The {finding.role} needs {which} difference's whole interval {needed}."

@@ -77,7 +77,10 @@ def traversal(
         if not isinstance(share, str) and share < 1
     ]
     lost = _lost(rules, starts, written, valid)
-    return Traversal(summarise(valid, failures=lost), summarise(shares, failures=roundabout))
+    given = [(start,) for start in starts]
+    return Traversal(
+        summarise(valid, failures=lost, given=given), summarise(shares, failures=roundabout, given=given)
+    )
 
 
 def detours(
@@ -105,9 +108,8 @@ def detours(
     starts, written, valid = _drive(
         rules, as_model(model), prompts, trials, probability, kind, max_length, seed
     )
-    return summarise(
-        valid, starts if rules.prompt_length else None, failures=_lost(rules, starts, written, valid)
-    )
+    lost, given = _lost(rules, starts, written, valid), [(start,) for start in starts]
+    return summarise(valid, starts if rules.prompt_length else None, failures=lost, given=given)
 
 
 def _lost(rules: Rules, starts: list[Prefix], written: list[Prefix], valid: list[Outcome]) -> list[Failure]:

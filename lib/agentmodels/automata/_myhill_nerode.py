@@ -49,7 +49,7 @@ def compression(
     reason = "no more prefixes meet in one state (give more sequences, or none and the world a prefixes_to)"
     what = "Both prefixes reach one state, but the model accepts this only after the first."
     failures = [Failure(trial, pairs[trial], cut, what) for trial, cut in _each_cut(found)]
-    return summarise(outcomes + [reason] * (trials - len(pairs)), failures=failures)
+    return summarise(outcomes + [reason] * (trials - len(pairs)), failures=failures, given=pairs)
 
 
 def _each_cut(found: Sequence[list[Prefix] | str]) -> list[tuple[int, Prefix]]:
@@ -106,8 +106,10 @@ def distinction(
     ]
     recalls, sampled, missed = tester.recalls(pairs, boundary_length)
     return Distinction(
-        summarise([*map(precision, pairs, found), *missing], failures=invented),
-        summarise([*recalls, *missing], notes={"with a sampled boundary": sampled}, failures=missed),
+        summarise([*map(precision, pairs, found), *missing], failures=invented, given=pairs),
+        summarise(
+            [*recalls, *missing], notes={"with a sampled boundary": sampled}, failures=missed, given=pairs
+        ),
     )
 
 

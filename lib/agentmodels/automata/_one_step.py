@@ -40,7 +40,8 @@ def next_token(
     what = "The model's likeliest token is not legal."
     failures = [Failure(n, (p,), said[p], what) for n, p in enumerate(prefixes) if not legal.get(p, True)]
     outcomes = [legal.get(prefix, TOO_LONG) for prefix in prefixes]
-    return summarise(outcomes, [pool.source[prefix] for prefix in prefixes], failures=failures)
+    sources = [pool.source[prefix] for prefix in prefixes]
+    return summarise(outcomes, sources, failures=failures, given=[(prefix,) for prefix in prefixes])
 
 
 def state_probe(
@@ -83,7 +84,8 @@ def state_probe(
         for n, mark in enumerate(marks)
         if isinstance(mark, float) and mark < 1
     ]
-    return summarise(marks, [pool.source[prefix] for prefix in tested], failures=failures)
+    sources = [pool.source[prefix] for prefix in tested]
+    return summarise(marks, sources, failures=failures, given=[(prefix,) for prefix in tested])
 
 
 def _codes(labels: list[list[Hashable]]) -> NDArray[np.int64]:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._intervals import estimate
+from agentmodels.automata._world import Prefix
 
 Outcome = float | str
 """A trial's score, or the reason why it was skipped."""
@@ -49,6 +50,8 @@ class Score:
     notes: dict[str, int] = field(default_factory=dict)
     """Anything else that bears on the trials used, with a count."""
     _failures: tuple[Failure, ...] = field(default=(), repr=False, kw_only=True)
+    _given: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
+    """What the model was given in each trial."""
 
     def failures(self) -> list[Failure]:
         """For each trial that scored below 1, the shortest thing that went wrong in it."""
@@ -67,7 +70,10 @@ def summarise(
     groups: Sequence[Hashable] | None = None,
     notes: dict[str, int] | None = None,
     failures: Iterable[Failure] = (),
+    given: Sequence[Sequence[Prefix]] = (),
 ) -> Score:
+    """`given` has each trial's one or two prefixes. The last trials have none if they could not be set."""
+    texts = [" | ".join(map(" ".join, prefixes)) for prefixes in given]
     shortest = {
         each.trial: each for each in sorted(failures, key=lambda each: (each.trial, -len(each.suffix), each))
     }
@@ -89,6 +95,7 @@ def summarise(
         members,
         counted,
         _failures=tuple(shortest.values()),
+        _given=(*texts, *[""] * (len(trials) - len(texts))),
     )
 
 
@@ -101,6 +108,5 @@ def mean_score(scores: Iterable[Score]) -> Score:
     if not given or not all(np.array_equal(each.groups, given[0].groups) for each in given):
         raise AgentModelsError("Give at least one score, and all from the same trials and seed.")
     means = np.ma.masked_invalid([each.outcomes for each in given]).mean(0).tolist()
-    return summarise(
-        ["no model could use it" if at is None else at for at in means], given[0].groups.tolist()
-    )
+    trials = ["no model could use it" if at is None else at for at in means]
+    return replace(summarise(trials, given[0].groups.tolist()), _given=given[0]._given)

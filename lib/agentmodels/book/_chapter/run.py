@@ -271,7 +271,7 @@ class Run:
     ) -> Measured | None:
         """`finding` for the metrics of `automata`, on the trials that the deciding controls used too.
 
-        With no such trial, nothing is recorded or returned.
+        With no such trial, nothing is recorded or returned. Each trial's prefixes are saved as its stimulus.
         """
         deciding = [against] if isinstance(against, str) else list(against)
         for name in deciding:
@@ -292,6 +292,7 @@ class Run:
             id, claim, score.outcomes[used], kind=kind, against=against, controls=levels,
             groups=score.groups[used], needs=needs, role=role, quantity=quantity, margin=margin,
             counts="independent trials", supplement=supplement,
+            stimuli=np.array(score._given, dtype=object)[used] if score._given else None,
         )  # fmt: skip
 
     def show_supplement(self) -> None:

@@ -13,13 +13,19 @@ _SPAN = 10_000  # whole-number coordinates keep the page small
 _SCRIPT = """<script>document.querySelectorAll("[data-am-map]").forEach(root => {
   delete root.dataset.amMap;
   const [panel, svg] = root.children, box = svg.viewBox.baseVal, home = svg.getAttribute("viewBox");
-  const widest = box.width, maps = [...svg.querySelectorAll("g")], held = new Map();
+  const [left, top, widest, tallest] = home.split(" ").map(Number);
+  const maps = [...svg.querySelectorAll("g")], held = new Map();
   const style = "min-width:44px;height:44px;max-width:100%;margin:0 4px 4px 0;font-size:16px";
   const add = (tag, props) => panel.appendChild(Object.assign(document.createElement(tag), {style}, props));
   const at = (x, y) => new DOMPoint(x, y).matrixTransform(svg.getScreenCTM().inverse());
+  const move = (x, y) => {
+    box.x = Math.max(Math.min(box.x + x, left + widest - box.width), left);
+    box.y = Math.max(Math.min(box.y + y, top + tallest - box.height), top);
+  };
   const zoom = (by, {x, y} = {x: box.x + box.width / 2, y: box.y + box.height / 2}) => {
-    by = Math.min(Math.max(by, box.width / widest / 2), 100 * box.width / widest);
+    by = Math.min(Math.max(by, box.width / widest), 100 * box.width / widest);
     box.x = x + (box.x - x) / by, box.y = y + (box.y - y) / by, box.width /= by, box.height /= by;
+    move(0, 0);
     svg.style.strokeWidth = Math.min(0.5 * Math.sqrt(widest / box.width), 1.2) * +svg.dataset.weight + "px";
   };
   panel.replaceChildren();
@@ -32,7 +38,11 @@ _SCRIPT = """<script>document.querySelectorAll("[data-am-map]").forEach(root => 
   add("button", {textContent: "+", ariaLabel: "Zoom in", onclick: () => zoom(2)});
   add("button", {textContent: "\\u2212", ariaLabel: "Zoom out", onclick: () => zoom(0.5)});
   add("button", {textContent: "Reset", onclick: () => { svg.setAttribute("viewBox", home); zoom(1); }});
-  svg.tabIndex = 0, svg.style.cursor = "grab", svg.style.touchAction = "none";
+  svg.tabIndex = 0, svg.style.cursor = "grab", svg.style.touchAction = "pan-x pan-y";
+  // One finger scrolls the page, and two move the map.
+  svg.addEventListener("touchmove", event => {
+    if (event.targetTouches.length > 1 && event.cancelable) event.preventDefault();
+  }, {passive: false});
   svg.onpointerdown = event => { svg.setPointerCapture(event.pointerId); held.set(event.pointerId, event); };
   svg.onpointerup = svg.onpointercancel = event => held.delete(event.pointerId);
   svg.onpointermove = now => {
@@ -40,9 +50,10 @@ _SCRIPT = """<script>document.querySelectorAll("[data-am-map]").forEach(root => 
     if (!before) return;
     held.set(now.pointerId, now);
     const apart = touch => Math.hypot(touch.x - other.x, touch.y - other.y) + 1;
-    if (other) return zoom(apart(now) / apart(before), at(other.x, other.y));
+    if (!other && now.pointerType == "touch") return;
     const from = at(before.x, before.y), to = at(now.x, now.y);
-    box.x += from.x - to.x, box.y += from.y - to.y;
+    move((from.x - to.x) / held.size, (from.y - to.y) / held.size);
+    if (other) zoom(apart(now) / apart(before), at((now.x + other.x) / 2, (now.y + other.y) / 2));
   };
   svg.ondblclick = event => zoom(2, at(event.x, event.y));
   // Until the map is clicked, the wheel goes on scrolling the page.
@@ -56,7 +67,7 @@ _SCRIPT = """<script>document.querySelectorAll("[data-am-map]").forEach(root => 
     if (!way) return;
     event.preventDefault();
     const step = Math.min(box.width, box.height) / 8;
-    box.x += way[0] * step, box.y += way[1] * step;
+    move(way[0] * step, way[1] * step);
   };
 })</script>"""
 
