@@ -4,8 +4,10 @@ import zlib
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import tiny
 import transformers
@@ -13,7 +15,9 @@ from chapters import execute
 from planting import replay, supported
 from released import write_released
 
+import agentmodels as am
 from agentmodels.analysis._wording import is_claim
+from agentmodels.book._chapter.report import Report
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
@@ -37,7 +41,6 @@ def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypa
     again, y = partial(replay, book), book["y"]
     assert not {id for id, finding in found.items() if is_claim(finding)} & supported(found)
     assert found["mlstm_bits_per_byte"].verdict == "contradicted"
-    assert found["mlstm_clamping"].state == "not testable here"
 
     rng = np.random.default_rng(0)
     x = {split: rng.normal(size=(len(labels), 500)) for split, labels in y.items()}
@@ -49,36 +52,50 @@ def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypa
     neurons = {split: values.copy() for split, values in book["x"].items()}
     for split, values in neurons.items():
         values[:, 7] = x[split][:, 77]
-    untrained = book["lm"].untrained()
-    assert again("reading", x=neurons, untrained_lm=untrained) == {"sentiment_neuron"}
+    assert again("reading", x=neurons) == {"sentiment_neuron"}
 
     def writer(write, score=lambda prompts, _: -np.ones(len(prompts))):
-        return replace(
-            book["transformer"], write=write, clamp=lambda *clamp: clamp, score=score, count=lambda _: 1
-        )
+        return replace(book["transformer"], write=write, score=score, count=lambda _: 1, judged={})
 
-    def backwards_reader(prompts, clamp):
-        """The best reader steers the wrong way, and the runner-up the right way."""
-        tone = 0
-        for unit, way in zip(units, (-1, 1), strict=False):
-            tone += way * unit.standard(clamp[1]) if clamp and clamp[0] == unit.index else 0
-        return [" GOOD" if tone > 0 else " poor"] * len(prompts)
+    readers = book["readers"]
+    reads = am.finding("reads", "", [1] * 9, kind="greater", controls={"chance": 0.5}, against="chance")
 
-    _, swings, winner = book["audition"](writer(backwards_reader), units, 1)
-    assert [swing.mean() for swing in swings] == [-1, 1] and winner == 1
-    lever = book["clamp_cells"](writer(backwards_reader), x, y, units)
-    assert (lever.swing == 1).all() and (lever.random == 0).all()
-    assert again("levers", by_neuron=lever) >= {"sentiment_clamping"}
-    assert again("levers", by_direction=lever) >= {"direction_steering"}
-    assert "sentiment_clamping" not in again("levers", by_neuron=lever.assign(perplexity=99))
+    def passed(ways, *, pushes=False, any_unit=False, **how):
+        """Each reader's clamp moves the tone its own way, and so may its push on words, or any other unit."""
 
-    # Where any unit does as much, in either direction, the chosen one has shown nothing.
-    def any_unit(prompts, clamp):
-        return [" GOOD" if clamp and clamp[1] < -1 else " poor"] * len(prompts)
+        def write(prompts, edit):
+            tone = 0
+            if isinstance(edit, tuple):
+                (index, value), is_push = edit[-2:], len(edit) == 3
+                own = [
+                    way * u.standard(value) for u, way in zip(readers, ways, strict=True) if u.index == index
+                ]
+                tone = (own[0] if own else any_unit * value) * (pushes or not is_push)
+            return [" GOOD" if tone > 0 else " poor"] * len(prompts)
 
-    rivals = [lambda setting: (0, 5 * setting)]
-    level = book["tested"](writer(any_unit), lambda setting: (1, -5 * setting), rivals)
-    assert (level.swing == 1).all() and "sentiment_clamping" not in again("levers", by_neuron=level)
+        def push_on_words(lever):
+            return lambda at: ("push", *lever(at))
+
+        planted = {"transformer": writer(write, **how), "push_on_words": push_on_words, "reading": reads}
+        return again("audition", "levers", **planted) - {"sentiment_clamping_perplexity"}
+
+    assert passed([1, 0]) == {"reader_clamping", "sentiment_clamping"}
+    assert passed([-1, 1]) == {"sentiment_clamping"}
+    assert passed([1, 0], pushes=True) == {"reader_clamping"}
+    assert passed([1, 1], any_unit=True) == set()
+    assert not passed([1, 0], score=lambda _, texts: np.array([-50.0 if "GOOD" in t else -1 for t in texts]))
+
+    # A push adds to the last state what the clamp adds on average.
+    (push,), clamp = book["push_on_words"](book["levers"][0])(1)._edits, book["levers"][0](1)
+    assert (push.site, push.layer) == ("residual", book["lm"].layers("residual")[-1]) and np.any(push.values)
+    assert push.values == pytest.approx(book["last_state"](clamp) - book["last_state"](None))
+
+    def toys(swing, at_random):
+        levels = {"read": 0.95, "the best word": 0.7, "the best untrained unit": 0.5, "perplexity": 1.3}
+        levels |= {"usual": 1.3, "swing": swing, book["RANDOM"]: at_random, book["ONCE"]: 0}
+        return again("toys", toys=pd.DataFrame({k: rng.normal(v, 0.01, 8) for k, v in levels.items()}))
+
+    assert toys(0.9, 0.1) - toys(0.9, 0.9) == {"toy_clamping"}
 
     # The same for the released mLSTM, with a unit that holds the label and sets the tone.
     labels = {row.text: row.label for rows in book["sst"].values() for row in rows.itertuples()}
@@ -95,8 +112,9 @@ def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypa
         return [" GOOD" if clamp and clamp[0] == 3 and clamp[1] > 0.5 else " poor"] * len(prompts)
 
     theirs.read, theirs.generate, theirs.score = read, generate, lambda prompts, _: -np.ones(len(prompts))
-    gained = again("released", ByteModel=lambda net: theirs if net is released.net else wrap(net))
-    assert gained >= {"released_neuron", "released_clamping"}
+    again("released", ByteModel=lambda net: theirs if net is released.net else wrap(net))
+    saved = {each.id: each for each in Report.load(Path("findings", "sentiment_neuron.json")).findings}
+    assert saved["released_neuron"].value == saved["released_clamping"].value == 1
 
     # A strength that turns the text to gibberish is not used, however well it would score.
     def babble(prompts, strength):
