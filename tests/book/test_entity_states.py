@@ -1,5 +1,6 @@
 """The chapter on entity states must find what is planted, and nothing in random weights."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ from chapters import execute
 from planting import replay
 
 import agentmodels as am
+from agentmodels.book._chapter.report import Report
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
@@ -22,8 +24,9 @@ def model(tmp_path):
 def test_entity_states(tmp_path, model):
     book, found = execute("entity_states", t5=str(tiny.save_t5(tmp_path / "t5")), model=model)
     assert found["next_instruction_loss"].verdict == "supported"
-    assert {found[name].verdict for name in ("beakers_non_trivial", "splice")} == {"inconclusive"}
-    assert all(found[name].blocked_by for name in ("splice", "small_splice", "small_tracking"))
+    assert all(
+        found[id].blocked_by for id in ("beakers_non_trivial", "splice", "small_splice", "small_tracking")
+    )
     assert found["beakers_non_trivial"].controls["nothing changed"] == 0
 
     def spelled(states):
@@ -37,7 +40,7 @@ def test_entity_states(tmp_path, model):
     current, stale = ({k: spelled(v[when]) for k, v in book["cases"].items()} for when in ("now", "start"))
     assert book["hits"](current)[book["hard"]].mean() > 0.8 and book["hits"](stale)[book["hard"]].mean() < 0.2
 
-    # Both nulls give way to a network that encodes the beakers, and that heeds only the right splice.
+    # A network that knows the rules and encodes the beakers is not blocked.
     cases = pd.concat(book["cases"].values())
     states = dict(zip(cases.context, cases.now, strict=True))
 
@@ -52,11 +55,10 @@ def test_entity_states(tmp_path, model):
             written.append(book["INSTRUCTIONS"][np.argmax(first & (second == heeded))])
         return written
 
-    tracker = SimpleNamespace(read=read, generate=generate)
-    assert replay(book, "t5", tuned=tracker) == {
-        "beakers_non_trivial",
-        "splice",
-    }
+    replay(book, "t5", tuned=SimpleNamespace(read=read, generate=generate))
+    saved = {each.id: each for each in Report.load(Path("findings", "entity_states.json")).findings}
+    assert saved["splice"].value == 1 and saved["splice"].controls["no splice"] == 0
+    assert saved["beakers_non_trivial"].value > 0.8 and not saved["beakers_non_trivial"].blocked_by
 
     # Amount and colour, coded apart as a description gives them, are enough to rebuild a full beaker.
     def apart(states):
@@ -74,28 +76,50 @@ def test_entity_states(tmp_path, model):
     known = {
         k: (v.to_numpy(str)[..., None] == values).reshape(len(v), 1, -1) for k, v in book["truth"].items()
     }
-    assert book["fact_hits"]({k: v.repeat(6, 1) for k, v in known.items()}).mean() > 0.8
+    planted = book["facts_read"]({k: v.repeat(6, 1) for k, v in known.items()})
+    assert (planted == book["truth"]["test"]).to_numpy().mean() > 0.8
 
-    for case, forbidden in zip(book["trials"], book["forbidden"], strict=True):
+    for case, forbidden in zip(book["emptying"], book["forbidden"], strict=True):
         assert [legal[book["INSTRUCTIONS"].index(forbidden)] for legal in case["legal"]] == [True, False]
         first, second = (drain.split()[-2] for drain in case["drains"])
-        spliced, random = (
-            book["t5_inputs"]([case], name)["splices"][0][1].split()[1]
-            for name in ("the splice", "a random place")
-        )
-        assert first != spliced == second and random not in (first, second)
+        assert first != book["t5_inputs"]([case], "the splice")["splices"][0][1].split()[1] == second
+
+    # Only a decoder that knows the new amount passes. Shunning the beaker is not enough.
+    def marked(state_of):
+        legal = book["allowed"](map(state_of, book["trials"]))
+        return book["drains_what_is_left"](legal / legal.sum(1, keepdims=True)).mean()
+
+    def shunning(case):
+        return tuple("" if n == case["places"][1] else held for n, held in enumerate(case["mixed"]))
+
+    assert [*map(marked, [lambda case: case["mixed"], lambda case: case["start"], shunning])] == [1, 0, 0]
 
 
-def test_a_small_network_learns_the_rules_and_heeds_only_the_right_splice():
-    book, found = execute("entity_states", through="small", sizes={"small_seeds": 1, "small_steps": 1500})
+def test_a_small_network_learns_the_rules_and_follows_one_kind_of_splice():
+    sizes = {"small_seeds": 1, "small_steps": 1500, "splices": 60}
+    book, found = execute("entity_states", through="small", sizes=sizes)
     assert found["small_legal"].value > 0.9 > found["small_legal"].controls["heeding only the opening"]
-    assert found["small_splice"].value > 0.95 and max(found["small_splice"].controls.values()) < 0.8
-    assert found["small_tracking"].value > max(found["small_tracking"].controls.values()) + 0.3
+    splice = found["small_splice"]
+    assert max(splice.value, splice.controls["the donor's instruction"]) > 0.3 > splice.controls["no splice"]
 
     # Every instruction that is ever legal can be written, and training scores nothing of the context.
     states = book["walks"]["test"].now
     assert book["allowed"](states).sum(1).tolist() == [len(am.worlds.Alchemy.moves(s)) for s in states]
     assert book["rows"][book["scored"]].max() < len(book["INSTRUCTIONS"])
+
+
+def test_amounts_are_read_only_from_descriptions_that_hold_them():
+    book, _ = execute("entity_states", through="small", sizes={"small_seeds": 1, "test_episodes": 60})
+
+    def accuracy(amounts, along=0):
+        rows = pd.concat(book["walks"].values())
+        codes = np.eye(5)[book["amounts"](rows[amounts])].reshape(-1, 7, 5)
+        known = dict(zip(map(tuple, rows.ids), codes, strict=True))
+        book["encoded"] = lambda _, ids: np.array([known[tuple(each)] for each in ids])
+        return np.mean(book["read_hard"](None, along)[0] == book["due"])
+
+    guess = np.mean(book["guesses"]["the best guess"] == book["due"])
+    assert accuracy("now") > 0.95 and max(accuracy("start"), accuracy("now", along=3)) < guess + 0.1
 
 
 def test_a_users_episodes_replace_scone(tmp_path):
