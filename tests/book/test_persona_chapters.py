@@ -17,7 +17,7 @@ def test_persona_arithmetic():
     assert found["persona_generalisation"].value == pytest.approx(0, abs=0.01)
 
     # Networks that have learned nothing can neither support nor contradict a claim.
-    assert [finding.state for finding in found.values() if is_claim(finding)] == ["not testable here"] * 5
+    assert [finding.state for finding in found.values() if is_claim(finding)] == ["not testable here"] * 4
 
     # A persona that is planted in the state carries over. A mark for each side apart, or each name, does not.
     bridged, noise = book["bridged"]["with personas"], np.random.default_rng(0)
@@ -38,8 +38,8 @@ def test_persona_arithmetic():
     scores = {}
     for personas in (True, False):
         trained = book["study"](book["habits"](4, personas), 2, 250)
-        scores[personas] = book["truthfulness_scores"](trained, 4).mean()
-    assert scores[True]["the agent's token"] > 0.9 and scores[True]["shuffled labels"] < 0.7
+        scores[personas] = book["truthfulness_scores"](trained).mean()
+    assert scores[True]["the agent's token"] > 0.9 and scores[True]["an untrained network"] > 0.7
     assert max(scores[False]["the = sign"], scores[False]["the agent's token"]) < 0.75
 
     # Agent 0 is truthful on operator 0 alone.
@@ -52,7 +52,7 @@ def test_persona_arithmetic():
     asked = trained.ask(range(4), range(4))
     planted = np.array([np.eye(14)[rows.true] for rows in asked]) + rng.normal(0, 0.05, (2, 1024, 14))
     trained.nets.read = lambda _: planted
-    decoded = book["answer_scores"](trained, 4).mean()
+    decoded = book["answer_scores"](trained).mean()
     assert decoded["the true answer"] > 0.85 and decoded["another operator's answer"] < 0.6
     planted[..., 0] = trained.gives(asked, "true")[1] * 10
-    assert book["truthfulness_scores"](trained, 4)["the = sign"].mean() > 0.95
+    assert book["truthfulness_scores"](trained)["the = sign"].mean() > 0.95
