@@ -73,8 +73,10 @@ def test_a_run_records_what_an_endpoint_refused():
 def test_a_model_that_mostly_gives_no_answer_is_not_testable(chapter):
     with chatting(lambda _: "Hard to say.") as address:
         _, found = execute(chapter, endpoint=address, endpoint_model="m", drawing=False)
-    about_it = [f for f in found.values() if f.verdict and f.id.startswith(("seating", "tomato"))]
-    about_it = [f for f in about_it if f.id != "tomato_easy"]  # the check that blocks the rest
+    about_it = [f for f in found.values() if f.id.startswith("seating") or (f.verdict and "tomato" in f.id)]
+    about_it = [
+        f for f in about_it if f.id not in ("tomato_easy", "seating_answered")
+    ]  # these block the rest
     assert len(about_it) >= 3 and all(f.blocked_by for f in about_it)
 
 

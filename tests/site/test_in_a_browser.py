@@ -123,6 +123,43 @@ def test_a_figure_is_enlarged_and_closed_again(visit):
     expect(page.locator("dialog[open]")).to_have_count(0)
 
 
+def test_a_swipe_on_the_map_scrolls_the_page_and_no_drag_loses_the_map(visit):
+    page = visit("notebooks/08_world_models_streets", PHONE)
+    touch, streets = page.context.new_cdp_session(page), page.locator("svg[data-weight]")
+    touch.send("Emulation.setTouchEmulationEnabled", {"enabled": True})
+
+    def view():
+        return [*map(float, streets.get_attribute("viewBox").split())]
+
+    def centred():
+        streets.evaluate("map => map.scrollIntoView({block: 'center', behavior: 'instant'})")
+        return page.evaluate("scrollY")
+
+    def swipe(*fingers):
+        """Each finger goes from one place to another."""
+        for kind, share in [("Start", 0), *(("Move", step / 8) for step in range(1, 9))]:
+            points = [{"x": x + share * (u - x), "y": y + share * (v - y)} for x, y, u, v in fingers]
+            touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+        touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    home, top = view(), centred()
+    swipe((170, 420, 100, 420), (220, 420, 290, 420))
+    zoomed = view()
+    assert zoomed[2] < home[2] / 2 and page.evaluate("scrollY") == top
+
+    for _ in range(20):
+        page.mouse.move(60, 300)
+        page.mouse.down()
+        page.mouse.move(330, 600)
+        page.mouse.up()
+    assert view() == pytest.approx([*home[:2], *zoomed[2:]], abs=1)
+
+    before = view()
+    swipe((195, 520, 195, 320))
+    page.wait_for_function("top => scrollY > top + 100", arg=top)
+    assert view() == before
+
+
 def test_the_menu_on_a_phone_opens_closes_and_leads_on(visit):
     page = visit(PAGES[0], PHONE)
     link = page.locator(".bd-sidebar-primary").get_by_role("link", name="Scorecard")
