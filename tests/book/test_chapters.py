@@ -18,7 +18,6 @@ from agentmodels.book._chapters import select
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 chapters = pytest.mark.parametrize("chapter", select(), ids=lambda chapter: chapter.name)
-WITH_A_SUPPLEMENT = [chapter for chapter in select() if "supplement" in chapter.parameters]
 
 
 def test_every_chapter_has_tiny_sizes():
@@ -27,7 +26,9 @@ def test_every_chapter_has_tiny_sizes():
 
 @chapters
 def test_a_chapter_declares_the_common_parameters(chapter):
-    assert {"profile", "model", "device", "seed", "data", "sizes", "force"} <= set(chapter.parameters)
+    assert {"profile", "model", "device", "seed", "data", "sizes", "force", "supplement"} <= set(
+        chapter.parameters
+    )
 
 
 def test_the_readme_shows_a_figure_of_the_edition():
@@ -65,18 +66,18 @@ def test_a_drawing_cell_records_nothing(chapter):
     assert not [cell for cell in chapter.code_cells if "drawing" in cell.tags and "finding(" in cell.source]
 
 
-@pytest.mark.parametrize("chapter", WITH_A_SUPPLEMENT, ids=lambda chapter: chapter.name)
+@chapters
 def test_a_main_line_has_four_claims_at_most_and_the_edition_has_their_items(chapter):
     report, items = Report.load(chapter.edition_findings), load_items(items_beside(chapter.edition_findings))
     claims = list(filter(is_claim, report.findings))
     assert 1 <= len(claims) <= 4 and all(claim.test.margin for claim in claims)
-    assert re.match("(Yes|No|In part): ", report.conclusion)
+    assert re.match("(Yes|No|In part|Unsettled): ", report.conclusion)
     for found in report.findings:
         assert items[found.id].outcome.mean() == pytest.approx(found.value)
         assert items[found.id].stimulus.notna().all()
 
 
-@pytest.mark.parametrize("chapter", WITH_A_SUPPLEMENT, ids=lambda chapter: chapter.name)
+@chapters
 def test_a_supplement_is_one_folded_section_that_ends_in_its_table(chapter):
     cells = nbformat.read(chapter.source, 4).cells
     first, *_, last = inside = [n for n, cell in enumerate(cells) if "supplement" in _notebooks.tags(cell)]

@@ -24,7 +24,7 @@ def ending_of(chapter):
     for cell in chapter.code_cells:
         if {"parameters", "conclusion"} & set(cell.tags):
             exec(cell.source, variables)
-    return given["conclusion"], given.get("answer")
+    return given["conclusion"], given["answer"]
 
 
 chapters = pytest.mark.parametrize("chapter", select(), ids=lambda chapter: chapter.name)
@@ -46,14 +46,10 @@ def test_every_way_that_the_verdicts_can_fall_has_a_conclusion_of_its_own(chapte
     ways = list(itertools.product(*(every_state(found[id]) for id in plan)))
     said = {conclude(plan, dict(zip(plan, way, strict=True)), {}, answer) for way in ways}
     assert not any(re.search("{|not clearly (above|below|more|less)", text) for text in said)
-    # A model's name and the top of a scale are no results.
-    wording = re.sub(r"\bT5\b|perfect lever would give \+100", "", str([*plan.values(), answer]))
-    assert not re.search(r"\d", wording), "a number is typed where a blank should be"
-    if answer:
-        assert len(said) == len(ways)
-        assert all(
-            len(re.findall(r"\d+(?:\.\d+)?", part)) <= 1 for part in re.split(r"\.\s", report.conclusion)
-        )
+    assert not re.search(r"\d", str([*plan.values(), answer])), "a number is typed where a blank should be"
+    assert len(said) == len(ways)
+    sentences = re.split(r"\.\s", report.conclusion.replace("per 100 ", ""))  # a unit is no result
+    assert all(len(re.findall(r"\d[\d,]*(?:\.\d+)?", sentence)) <= 1 for sentence in sentences)
 
 
 @chapters

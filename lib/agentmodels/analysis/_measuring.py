@@ -144,7 +144,7 @@ def _check_request(id: str, kind: str, role: str, margin: float | None, controls
     needs_one = kind in ("equivalent", "at_least")
     if needs_one if margin is None else kind == "descriptive" or not 0 < margin < math.inf:
         raise AgentModelsError(
-            'A margin is a number above 0. "equivalent" and "at_least" need one, and a description takes none.'
+            'A margin is a number above 0. "equivalent" and "at_least" need one. A description takes none.'
         )
 
 
