@@ -1,16 +1,21 @@
 """That a null could have been otherwise: the same cells, at the same sizes, with an effect planted."""
 
 import ast
-import json
 from copy import deepcopy
 from pathlib import Path
 from unittest.mock import patch
 
+from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapters import select
 
 
 def supported(found):
     return {name for name, finding in found.items() if finding.verdict == "supported"}
+
+
+def saved_findings(chapter):
+    """By id, as the last run or replay left them."""
+    return {each.id: each for each in Report.load(Path("findings", f"{chapter}.json")).findings}
 
 
 def replay(book, /, *tags, **planted):
@@ -24,8 +29,7 @@ def replay(book, /, *tags, **planted):
 
     def saved(run):
         run.finish()
-        findings = json.loads(Path("findings", f"{name}.json").read_bytes())["findings"]
-        return {finding["id"] for finding in findings if finding["verdict"] == "supported"}
+        return supported(saved_findings(name))
 
     planted |= {"run": deepcopy(book["run"])}
     before = saved(planted["run"])

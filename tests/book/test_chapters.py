@@ -71,7 +71,9 @@ def test_a_main_line_has_four_claims_at_most_and_the_edition_has_their_items(cha
     report, items = Report.load(chapter.edition_findings), load_items(items_beside(chapter.edition_findings))
     claims = list(filter(is_claim, report.findings))
     assert 1 <= len(claims) <= 4 and all(claim.test.margin for claim in claims)
-    assert re.match("(Yes|No|In part|Unsettled): ", report.conclusion)
+    # Othello's test of order lies on its margin.
+    answers = "Unsettled" if chapter.name == "world_models_games" else "Yes|No|In part"
+    assert re.match(f"({answers}): ", report.conclusion)
     for found in report.findings:
         assert items[found.id].outcome.mean() == pytest.approx(found.value)
         assert items[found.id].stimulus.notna().all()

@@ -1,6 +1,5 @@
 """The chapter on entity states must find what is planted, and nothing in random weights."""
 
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,10 +7,9 @@ import pandas as pd
 import pytest
 import tiny
 from chapters import execute
-from planting import replay
+from planting import replay, saved_findings
 
 import agentmodels as am
-from agentmodels.book._chapter.report import Report
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
@@ -56,7 +54,7 @@ def test_entity_states(tmp_path, model):
         return written
 
     replay(book, "t5", tuned=SimpleNamespace(read=read, generate=generate))
-    saved = {each.id: each for each in Report.load(Path("findings", "entity_states.json")).findings}
+    saved = saved_findings("entity_states")
     assert saved["splice"].value == 1 and saved["splice"].controls["no splice"] == 0
     assert saved["beakers_non_trivial"].value > 0.8 and not saved["beakers_non_trivial"].blocked_by
 
@@ -101,6 +99,8 @@ def test_a_small_network_learns_the_rules_and_follows_one_kind_of_splice():
     assert found["small_legal"].value > 0.9 > found["small_legal"].controls["heeding only the opening"]
     splice = found["small_splice"]
     assert max(splice.value, splice.controls["the donor's instruction"]) > 0.3 > splice.controls["no splice"]
+    tracking = found["small_tracking"]
+    assert tracking.value > max(*tracking.controls.values(), tracking.controls["the best guess"] + 0.3)
 
     # Every instruction that is ever legal can be written, and training scores nothing of the context.
     states = book["walks"]["test"].now

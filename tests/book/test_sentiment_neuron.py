@@ -4,7 +4,6 @@ import zlib
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,11 @@ import pytest
 import tiny
 import transformers
 from chapters import execute
-from planting import replay, supported
+from planting import replay, saved_findings, supported
 from released import write_released
 
 import agentmodels as am
 from agentmodels.analysis._wording import is_claim
-from agentmodels.book._chapter.report import Report
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
@@ -113,7 +111,7 @@ def test_sentiment_neuron_finds_planted_effects_and_no_others(tmp_path, monkeypa
 
     theirs.read, theirs.generate, theirs.score = read, generate, lambda prompts, _: -np.ones(len(prompts))
     again("released", ByteModel=lambda net: theirs if net is released.net else wrap(net))
-    saved = {each.id: each for each in Report.load(Path("findings", "sentiment_neuron.json")).findings}
+    saved = saved_findings("sentiment_neuron")
     assert saved["released_neuron"].value == saved["released_clamping"].value == 1
 
     # A strength that turns the text to gibberish is not used, however well it would score.
