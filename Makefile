@@ -1,19 +1,23 @@
 # Each target first installs what it needs, and no more, into .venv.
 PYTHON ?= python3
-# Passed to `agentmodels` by book, read and lab, as in: make book ARGS="--profile standard"
+# Passed to `agentmodels` by book, read, report and lab, as in: make book ARGS="--profile standard"
 ARGS ?=
 # Where torch comes from on Linux with no NVIDIA GPU. PyPI's build brings gigabytes of CUDA libraries.
 CPU_TORCH ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: book read test gpu-check lint lowest bench lab setup
+.PHONY: book read report test gpu-check lint lowest bench lab setup
 
 book: .venv/.book
 	$(BIN)/agentmodels build $(ARGS)
 
 read: .venv/.read
 	$(BIN)/agentmodels render --out _build/edition $(ARGS)
+
+report: .venv/.book
+	@test -n "$$MODEL" || { echo "Name a model: make report MODEL=HuggingFaceTB/SmolLM2-360M" >&2; exit 2; }
+	$(BIN)/agentmodels report "$$MODEL" $(ARGS)
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not server and not browser and not gpu'

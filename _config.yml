@@ -1,6 +1,6 @@
 title: Agent models
 author: the agentmodels contributors
-copyright: "2026"
+copyright: "2027"
 only_build_toc_files: true
 
 # Where the source is published. With no url, it is the git remote origin.
@@ -29,13 +29,14 @@ sphinx:
       - jupyter_book
       - sphinx_comments
       - sphinx_external_toc
+      - sphinx_multitoc_numbering
       - sphinx_book_theme
       - sphinxcontrib.bibtex
       - agentmodels.book._site.extension
     bibtex_reference_style: author_year
     html_context: {default_mode: auto}
     html_css_files: [book.css]
-    html_js_files: [download.js, reading.js]
+    html_js_files: [download.js, reading.js, searching.js]
     html_static_path: [book/static]
     html_theme_options:
       # Otherwise the theme adds a second, hidden menu button, and the visible one does nothing on a phone.

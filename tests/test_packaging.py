@@ -45,7 +45,7 @@ def test_rendering_imports_nothing_that_make_read_does_not_install(tmp_path):
         "_assemble(Path(sys.argv[1]), Path(sys.argv[1], 'no run'))"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path, *absent], check=True)
-    assert list((tmp_path / "book").glob("comparison-*.png"))
+    assert "<svg" in (tmp_path / "book" / "comparison.md").read_text()
 
 
 def test_the_sites_wheel_holds_all_that_is_tracked():

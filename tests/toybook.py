@@ -22,13 +22,13 @@ from agentmodels.book import start_chapter
 run = start_chapter("{name}", profile=profile, model=model, seed=seed, data=data, sizes=sizes)
 size = run.sizes(items=(10, 20, 30))
 """
-GENERATED = ("introduction", "scorecard", "size", "comparison", "runs")
+GENERATED = ("introduction", "scorecard", "comparison", "runs")
 FINDING = 'run.finding("gain", "Up.", [1] * size.items, kind="greater", against="c", controls={"c": 0})'
 
 
 def create(root, real):
     for name in ("data", "book"):
-        shutil.copytree(real / name, root / name, ignore=shutil.ignore_patterns("findings", "sweep.json"))
+        shutil.copytree(real / name, root / name, ignore=shutil.ignore_patterns("findings", "reports"))
     for name in ("_config.yml", "pyproject.toml"):
         shutil.copy(real / name, root)
     for page in (root / "book").rglob("*.md"):

@@ -8,7 +8,9 @@
     const width = Math.max(image.naturalWidth / 1.5, 1.5 * image.width, Math.min(innerWidth - 40, image.naturalWidth));
     dialog.append(make("button", { textContent: "Close" }), make("img", { src: image.src, alt: image.alt, width }));
     dialog.onclick = () => dialog.close();
-    dialog.onclose = () => dialog.remove();
+    // It is a step in the history, so that Back closes it.
+    history.pushState("enlarged", "");
+    dialog.onclose = () => (dialog.remove(), history.state === "enlarged" && history.back());
     document.body.appendChild(dialog).showModal();
   };
 
@@ -28,12 +30,30 @@
     table.classList.toggle("am-stacked", crowded || Math.max(table.offsetWidth, table.scrollWidth) > room + 1);
   };
 
-  // A search quotes from each page that it finds, which a browser forbids for files on disk.
-  if (location.protocol === "file:") DOCUMENTATION_OPTIONS.SHOW_SEARCH_SUMMARY = false;
+  // For a first reading. The choice holds from one chapter to the next.
+  const offerReadingWithoutCode = (article) => {
+    const box = make("input", { type: "checkbox", checked: localStorage.getItem("am-no-code") === "true" });
+    box.onchange = () => localStorage.setItem("am-no-code", article.classList.toggle("am-no-code", box.checked));
+    box.onchange();
+    const label = make("label", { className: "am-code-choice" });
+    label.append(box, " Read without the code");
+    article.querySelector("h1").after(label);
+  };
+
+  // On Back, a browser restores each control after its figure has been drawn, and fires no event.
+  const redraw = () => {
+    for (const control of document.querySelectorAll("article :is(select, input[type=range])")) {
+      for (const kind of ["input", "change"]) control.dispatchEvent(new Event(kind, { bubbles: true }));
+    }
+  };
+  addEventListener("pageshow", () => setTimeout(redraw));
+  addEventListener("popstate", () => document.querySelector(".am-zoom")?.close());
 
   document.addEventListener("DOMContentLoaded", () => {
+    const article = document.querySelector("article:has(.am-supplement)");
+    if (article) offerReadingWithoutCode(article);
     document.querySelectorAll("article img").forEach(offerEnlarging);
-    for (const table of document.querySelectorAll("article table:not(.am-grid):has(thead)")) {
+    for (const table of document.querySelectorAll("article table:has(thead)")) {
       const labels = [...table.tHead.rows[0].cells].map((cell) => cell.textContent.trim());
       table.querySelectorAll("td").forEach((cell) => (cell.dataset.label = labels[cell.cellIndex]));
       // Its room changes with the window, and when a folded section is opened.

@@ -17,6 +17,7 @@ from .automata import (
     distinction as distinction,
     state_after as state_after,
 )
+from .book import report as report
 from .lm import (
     ChatEndpoint as ChatEndpoint,
     Direction as Direction,

@@ -37,5 +37,9 @@ def bar_class() -> "type[text_bar[Any]]":
     return NotebookBar if in_page else text_bar
 
 
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
 def progress(label: str, total: int, unit: str, initial: int = 0) -> "text_bar[Any]":
     return bar_class()(desc=label, total=total, unit=f" {unit}", initial=initial, delay=2, leave=False)

@@ -14,6 +14,7 @@ from agentmodels._errors import AgentModelsError, no_room, require_extra
 from agentmodels._files import cache_root
 from agentmodels.book._chapter.settings import PRECISIONS, PROFILES, Settings
 from agentmodels.book._chapters import select
+from agentmodels.book._sweep.cluster import Cluster
 from agentmodels.datasets._registry import DATA_MODES, published_files, registry, whereabouts
 
 __all__ = ["main"]
@@ -28,6 +29,35 @@ def _run(options: argparse.Namespace) -> int:
 
     settings = replace(_settings(options), model=options.model, seed=options.seed)
     return _status(run_chapters(select(options.chapters), settings, options.parameter, options.out))
+
+
+def _report(options: argparse.Namespace) -> int:
+    """Ask how well a model models agents, and write the answers as one page. Several go side by side."""
+    from agentmodels.book._report.command import find_models, write_report
+
+    settings = Settings("standard", device=options.device, data=options.data)
+    settings, cluster = (
+        replace(settings, precision=options.precision or settings.precision),
+        _cluster(options),
+    )
+    for each in write_report(find_models(options.models), options.out, settings, cluster):
+        print(each)
+    return 0
+
+
+def _export(options: argparse.Namespace) -> int:
+    """Write our generated stimuli as JSON Lines, each set with an lm-eval task and a data card."""
+    from agentmodels.book._report.exporting import export
+
+    for card in export(options.names, options.out):
+        print(f"Wrote {card}, and the files that it describes")
+    return 0
+
+
+def _cluster(options: argparse.Namespace) -> Cluster | None:
+    if not options.ray and (options.gpus, options.cpus) != (None, None):
+        raise AgentModelsError("--gpus and --cpus are for a cluster. Give --ray too, or leave them out.")
+    return Cluster(options.ray, options.gpus, options.cpus) if options.ray else None
 
 
 def _estimate(options: argparse.Namespace) -> int:
@@ -58,15 +88,11 @@ def _status(failed: list[str]) -> int:
 def _sweep(options: argparse.Namespace) -> int:
     """Execute chapters for several models and seeds, then render the site with a page that compares them."""
     require_extra("book", *_TO_RUN, *_TO_RENDER)
-    from agentmodels.book._sweep.cluster import Cluster
     from agentmodels.book._sweep.planning import sweep
 
-    if not options.ray and (options.gpus, options.cpus) != (None, None):
-        raise AgentModelsError("--gpus and --cpus are for a cluster. Give --ray too, or leave them out.")
-    cluster = Cluster(options.ray, options.gpus, options.cpus) if options.ray else None
     failed = sweep(
         options.chapters, options.model, options.seed or [0], _settings(options), options.parameter,
-        options.out, cluster,
+        options.out, _cluster(options),
     )  # fmt: skip
     return max(_status(failed), _render(options))
 
@@ -115,17 +141,16 @@ def _compare(options: argparse.Namespace) -> int:
 def _publish(options: argparse.Namespace) -> int:
     """Copy a standard or paper run into notebooks/ and book/findings/."""
     require_extra("book", "nbformat")
-    from agentmodels.book._site.publish import link, publish, publish_sweep
+    from agentmodels.book._site.publish import link, publish
 
     if options.links:
         home = link()
         print(f"The notebooks point to {home.url}" if home else _NO_ADDRESS)
-    if options.sweep:
-        count, dropped = publish_sweep(options.out)
-        print(f"Published a sweep of {count} runs")
-        for run in dropped:
-            print(f"Removed an outdated run of {run.chapter}" + f" with {run.model}" * bool(run.model))
-    if options.chapters or not (options.sweep or options.links):
+    if options.report:
+        from agentmodels.book._site.publish_reports import publish_reports
+
+        print(f"Published reports on {', '.join(publish_reports(options.report))}")
+    if options.chapters or not (options.report or options.links):
         print(f"Published {', '.join(publish(options.chapters, options.out))}")
     return 0
 
@@ -143,7 +168,9 @@ def _lab(options: argparse.Namespace) -> int:
     require_extra("lab", "jupyterlab")
     from agentmodels.book._runner.copies import make_copies
 
-    for note in make_copies(options.folder, [] if options.fresh is None else select(options.fresh)):
+    for note in make_copies(
+        options.folder, [] if options.fresh is None else select(options.fresh, with_try_it=True)
+    ):
         print(note, flush=True)
     os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", str(options.folder.resolve())])
 
@@ -191,13 +218,20 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("agentmodels"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    working = (_build, _run, _render, _sweep, _compare, _estimate, _lab)
+    working = (_report, _build, _run, _render, _sweep, _compare, _export, _estimate, _lab)
     for action in (*working, _list, _data, _cache, _publish, _outdated):
         command = commands.add_parser(
             action.__name__.lstrip("_"), help=action.__doc__, description=action.__doc__, allow_abbrev=False
         )
         command.set_defaults(action=action)
         add = command.add_argument
+        if action is _report:
+            add("models", nargs="+", metavar="[NAME=]MODEL",
+                help="as for --model, a pattern of folders, or an earlier report's JSON")  # fmt: skip
+            add("--out", type=Path, metavar="FILE.html", help="default: report-NAME.html")
+        if action is _export:
+            add("names", nargs="*", metavar="NAME", help="a set of stimuli or its chapter; by default all")
+            add("--out", type=Path, default=Path("stimuli"), metavar="DIR", help="default: stimuli")
         if action is _compare:
             add("old", type=Path, metavar="OLD_DIR", help="the --out folder of one run")
             add("new", type=Path, metavar="NEW_DIR", help="and of the run to compare with it")
@@ -214,14 +248,18 @@ def _parser() -> argparse.ArgumentParser:
             add("--model", action="append", default=[], metavar="[NAME=]ID_OR_FOLDER",
                 help="once for each model, or a pattern of folders such as 'run/checkpoint-*'")  # fmt: skip
             add("--seed", action="append", type=int, help="once for each seed (default: 0)")
+        if action in (_sweep, _report):
             add("--ray", metavar="ADDRESS", help="a Ray cluster to run on, such as auto or HOST:6379")
             add("--gpus", type=float, help="for each run on the cluster (default: 1 if it has any)")
             add("--cpus", type=int, help="for each run on the cluster (default: up to 4)")
         if action in (_build, _run, _sweep):
             add("--profile", choices=PROFILES, default="quick", help="how much work to do (default: quick)")
+            add("--force", action="store_true", help="run the paper profile on a CPU")
+        if action in (_build, _run, _sweep, _report):
             add("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps (default: auto)")
             add("--data", choices=DATA_MODES, default="auto", help="auto uses stand-ins if downloads fail")
-            add("--force", action="store_true", help="run the paper profile on a CPU")
+        if action is _report:
+            add("--precision", choices=PRECISIONS, help="of the model's weights (default: by its size)")
         if action in (_build, _run, _sweep, _estimate):
             add("--precision", choices=PRECISIONS, help="of the model's weights (default: by profile)")
             add("-p", dest="parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"),
@@ -237,7 +275,7 @@ def _parser() -> argparse.ArgumentParser:
         if action in (_build, _render, _sweep):
             add("--strict", action="store_true", help="treat Sphinx warnings as errors")
         if action is _publish:
-            add("--sweep", action="store_true", help="add a sweep to the comparison of models")
+            add("--report", action="append", type=Path, metavar="FILE.json", help="add it to those published")
             add("--links", action="store_true", help="point the Colab badges at the repository")
         if action is _lab:
             add("--folder", type=Path, default=Path("my-notebooks"), help="default: my-notebooks")

@@ -32,8 +32,8 @@ def test_a_chapter_declares_the_common_parameters(chapter):
 
 
 def test_the_readme_shows_a_figure_of_the_edition():
-    figure = base64.b64encode((sources_root() / "book" / "static" / "posterior.png").read_bytes()).decode()
-    assert figure in select(["encyclopedia"])[0].source.read_text()
+    figure = base64.b64encode((sources_root() / "book" / "static" / "edited_belief.png").read_bytes()).decode()
+    assert figure in select(["belief_steering"])[0].source.read_text()
 
 
 def test_the_edition_is_small_enough_to_clone():

@@ -182,7 +182,9 @@ def change_of(id, old, new, unit, paired, groups=None):
         am.finding(id, "", each, kind="descriptive", controls={"c": 0}, unit=unit, groups=groups)
         for each in (old, new)
     ]
-    return _compare._change(id, *found, *(each.items.set_index("key") if paired else None for each in found))
+    return _compare.change_in(
+        id, *found, *(each.items.set_index("key") if paired else None for each in found)
+    )
 
 
 @pytest.mark.parametrize("paired", [True, False])
@@ -198,7 +200,7 @@ def test_the_gate_on_many_findings_rarely_fails_by_chance_and_still_finds_a_shif
     null = [change_of(f"f{n}", draw(), draw(), unit, paired) for n in range(80) for draw, unit in kinds]
 
     def moved(changes):
-        (chapter,) = _compare._with_moves([_compare.ChapterChanges("first", [], changes)])
+        (chapter,) = _compare.with_moves([_compare.ChapterChanges("first", [], changes)])
         return [change.shift for change in chapter.changes if change.moved]
 
     gates = [null[start : start + 20] for start in range(0, len(null), 20)]

@@ -65,6 +65,15 @@ def test_each_phenomenon_rests_on_findings_that_its_chapter_has():
         assert phenomenon.findings and set(phenomenon.findings) <= always
         report = Report.load(select([phenomenon.chapter])[0].edition_findings)
         assert all(is_claim(found) for found in report.findings if found.id in phenomenon.findings)
+        for way in every_state(phenomenon.decided_by(report)):
+            assert phenomenon.in_words(replace(report, findings=[way])).endswith(".")
+    assert len(phenomena()) <= 16
+
+
+def test_at_most_a_fifth_of_the_published_claims_are_undecided():
+    reports = [Report.load(chapter.edition_findings) for chapter in select()]
+    verdicts = [found.verdict for report in reports for found in report.findings if is_claim(found)]
+    assert verdicts.count("inconclusive") <= len(verdicts) / 5
 
 
 GAIN = am.finding("gain", "Up.", [1] * 9, kind="greater", against="chance", controls={"chance": 0.25})

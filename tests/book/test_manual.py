@@ -16,7 +16,10 @@ from agentmodels._files import sources_root
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapters import select
 from agentmodels.book._runner import parameters as _parameters
+from agentmodels.book._site.downloads import wheel_name
+from agentmodels.book._site.installing import with_install_lines
 from agentmodels.book._site.reference import api_reference
+from agentmodels.book._site.repository import Repository
 from agentmodels.cli import _parser
 
 PAGES = [sources_root() / "README.md", *sorted((sources_root() / "book" / "manual").glob("*.md"))]
@@ -76,15 +79,25 @@ def test_the_recipes_do_what_they_say(monkeypatch):
     assert found["turning"].shape == (3,)
 
 
-@pytest.mark.parametrize("name", ["introduction", "outlook"])
-def test_what_the_prose_says_was_found_is_what_the_edition_found(name):
-    page = BeautifulSoup((sources_root() / "book" / f"{name}.md").read_text(), "html.parser")
+def test_what_the_weighing_says_was_found_is_what_the_edition_found():
+    page = BeautifulSoup((sources_root() / "book" / "outlook.md").read_text(), "html.parser")
     links = page.select("a[href*='#finding-']")
     assert links
     for link in links:
         chapter, id = re.search(r"/\d+_(\w+)\.html#finding-(\w+)", link["href"]).groups()
         states = {each.id: each.state for each in Report.load(select([chapter])[0].edition_findings).findings}
         assert states[id] == link["title"], f"Rewrite “{link.text}”."
+
+
+@pytest.mark.parametrize("name", ["report", "running", "walkthrough", "own", "library", "worlds"])
+def test_a_route_in_starts_by_installing_from_wherever_the_book_is(name):
+    text = (sources_root() / "book" / "manual" / f"{name}.md").read_text()
+    for home, source in [
+        (None, wheel_name()),
+        (Repository("https://a.org/b", "c"), "@ git+https://a.org/b@c"),
+    ]:
+        first = re.search(r"```\w+\n(.*?)```", with_install_lines(text, home), re.S)[1]
+        assert source in first.splitlines()[1] and "checkout" not in first
 
 
 def test_the_readme_example_runs(monkeypatch, capsys):

@@ -223,11 +223,13 @@ def test_the_conclusion_leads_the_page_and_the_phenomena_lead_the_book(book):
 
     listed = json.loads((OUT / "html" / "phenomena.json").read_text())
     assert {each["state"]: (each["chapter"], each["findings"]) for each in listed} == cases
-    for name in ("introduction", "scorecard"):
-        entries = page(f"book/{name}").select(".am-grid p:has(a)")
-        answers = ["yes", "unsettled", "not testable here", "no", "not yet assessed"]
-        assert [p.text for p in entries] == [f"<i>{n}?{said} · pretrained" for n, said in enumerate(answers)]
-        assert entries[0].a["href"] == "../notebooks/01_new.html#finding-gain"
+    entries = page("book/introduction").select(".am-questions li")
+    answers = ["yes", "unsettled", "not testable here", "no", "not yet assessed"]
+    assert [(li.span.text, li.a.text) for li in entries] == [(a, f"<i>{n}?") for n, a in enumerate(answers)]
+    deciding = [li.a["href"].partition("#finding-")[2] for li in entries]
+    assert deciding == ["gain", "unclear", "blocked", "loss", ""]
+    assert entries[0].a["href"] == "../notebooks/01_new.html#finding-gain"
+    assert "It gets" in entries[0].text and "too few" in entries[1].text
     tally = "Claims tested: 4. Yes: 2. No: 1. Unsettled: 1. Not testable here: 1."
     assert tally in page("book/scorecard").text
 

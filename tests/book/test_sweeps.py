@@ -102,7 +102,6 @@ def test_models_are_compared_and_a_chapter_stops_at_its_finding(book, tmp_path):
     claim, first, second = (cell.text for cell in page.table("td"))
     assert "<b>$5$</b>" in claim and "unsettled" in first and "3 torch" in second and "yes" in second
     assert (Path("_build/html/book") / page.img["src"]).exists()
-    assert cli("publish", "--sweep") == 2 and not (book / "book" / "sweep.json").exists()
 
 
 def test_a_sweep_does_again_only_what_failed_or_changed(book, light, capfd):
@@ -136,39 +135,14 @@ def test_a_bad_sweep_is_refused_before_anything_runs(light, capfd, options, caus
     assert cli(*light[1], *options) == 2 and cause in capfd.readouterr().err and not starts(light[0])
 
 
-def test_format_1_opens_whole_and_is_published_and_shown(book, tmp_path):
-    RECORD.parent.mkdir(parents=True)
-    shutil.copy(STORED, RECORD)
-    assert cli("publish", "--sweep") == 0
+def test_format_1_opens_whole_and_is_shown(book, tmp_path):
+    SweepRecord.load(STORED).save(RECORD)
     stored = json.loads(STORED.read_text()) | {"format": 3}
     for run in stored["runs"]:
         run["report"]["format"] = 3
-    assert holds(json.loads((book / "book" / "sweep.json").read_text()), stored)
-    page = _comparison.comparison(tmp_path / "another", tmp_path)
-    assert "From the published edition" in page and "1,000,000 parameters" in page
-
-
-def test_published_sweeps_add_up_and_outdated_runs_make_way(book, capsys):
-    def publish(chapter, model, steps=None):
-        run = replace(stored.report.run, steps=steps or select([chapter])[0].steps)
-        swept = replace(stored, chapter=chapter, model=model, report=replace(stored.report, run=run))
-        SweepRecord([swept]).save(RECORD)
-        assert cli("publish", "--sweep") == 2 * bool(steps)
-        return [(run.chapter, run.model) for run in SweepRecord.load(book / "book" / "sweep.json").runs]
-
-    stored = SweepRecord.load(STORED).runs[0]
-    for stem in ("01_first", "02_second"):
-        add_chapter(book, stem)
-    publish("second", "small")
-    assert publish("first", "small", steps={"notebook": 1}) == [("second", "small")]
-    publish("first", "small")
-    publish("first", "large")
-    assert publish("first", "large") == [("second", "small"), ("first", "small"), ("first", "large")]
-    assert cli("outdated") == 0 and "Nothing is outdated" in capsys.readouterr().out
-
-    add_chapter(book, "01_first", "changed = True")
-    assert publish("first", "large") == [("second", "small"), ("first", "large")]
-    assert "Removed an outdated run of first with small" in capsys.readouterr().out
+    assert holds(json.loads(RECORD.read_text()), stored)
+    shutil.copy(STORED, RECORD)
+    assert "1,000,000 parameters" in _comparison.comparison(Path("_build"), tmp_path)
 
 
 @pytest.mark.parametrize("format", [2, 3])
@@ -246,24 +220,6 @@ def test_a_damaged_record_is_kept_and_explained(light, capfd):
     assert RECORD.read_text().endswith("[")
 
 
-@pytest.fixture
-def cluster(tmp_path, monkeypatch):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    # This keeps Ray to the loopback address.
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    monkeypatch.setenv("RAY_health_check_period_ms", "500")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    # Without this file, Ray asks the clouds' metadata addresses where it is, even with statistics off.
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-    from ray.cluster_utils import Cluster
-
-    started = Cluster(initialize_head=True, head_node_args={"num_gpus": 1, "include_dashboard": False})
-    try:
-        yield started
-    finally:
-        started.shutdown()
-
-
 @pytest.mark.server
 def test_a_run_whose_node_dies_is_done_on_another(light, cluster):
     signals, command = light
@@ -292,11 +248,10 @@ def test_a_run_whose_node_dies_is_done_on_another(light, cluster):
     assert len(list(Path("_build/sweep").rglob("01_light.ipynb"))) == 3
 
 
-def test_an_outdated_sweep_is_labelled_and_listed(book, tmp_path, capsys):
+def test_an_outdated_sweep_is_labelled(book, tmp_path):
     add_chapter(book, f"01_{SweepRecord.load(STORED).runs[0].chapter}")
-    shutil.copy(STORED, book / "book" / "sweep.json")
-    assert cli("outdated") == 0 and "in the sweep" in capsys.readouterr().out
-    assert "Outdated" in _comparison.comparison(tmp_path, tmp_path)
+    SweepRecord.load(STORED).save(RECORD)
+    assert "Outdated" in _comparison.comparison(Path("_build"), tmp_path)
 
 
 @pytest.mark.parametrize(

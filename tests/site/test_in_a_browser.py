@@ -1,22 +1,21 @@
 """The published edition, rendered and then read in Chromium with the network off."""
 
 import re
-import shutil
 from urllib.parse import unquote, urldefrag, urljoin, urlparse
 from urllib.request import url2pathname
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from bs4 import BeautifulSoup
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from agentmodels.book._chapters import select
 from agentmodels.book._site.contents import contents
-from agentmodels.book._site.render import render
 
 pytestmark = pytest.mark.browser
-TOC = contents(select())
+TOC = contents(select(with_try_it=True))
 PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
+REPORT = "reports/HuggingFaceTB--SmolLM2-1.7B"
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 844}
 CUT_OFF = """() => [...document.querySelectorAll("article :is(table, img, .sig)")]
     .filter(e => e.offsetWidth && (e.getBoundingClientRect().right > innerWidth
@@ -24,19 +23,16 @@ CUT_OFF = """() => [...document.querySelectorAll("article :is(table, img, .sig)"
     .map(e => e.alt ?? e.textContent.slice(0, 60))"""
 SHOWN = """e => [...e.querySelectorAll("img, svg, [role=status]")].map(each => each.outerHTML).join()"""
 BROKEN_INTERVALS = r"""() => document.querySelector("article").innerText.match(/\d% to [+−]?\d.{0,9}/g)"""
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    return render(tmp_path_factory.mktemp("site"), strict=True).parent
-
-
-@pytest.fixture(scope="module")
-def browser():
-    found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    assert found, "Install Chromium, or put it on the PATH."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found)
+BROKEN_WORDS = r"""() => [...document.querySelectorAll("article :is(td, th)")].flatMap(cell => {
+    const texts = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT), broken = [], range = new Range();
+    const words = /(?<!\S)[A-Za-z]{2,15}\b(?![_-])/g;
+    while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(words)) {
+        range.setStart(texts.currentNode, word.index);
+        range.setEnd(texts.currentNode, word.index + word[0].length);
+        if (new Set([...range.getClientRects()].map(box => box.top)).size > 1) broken.push(word[0]);
+    }
+    return broken;
+})"""
 
 
 @pytest.fixture
@@ -59,15 +55,16 @@ def visit(site, browser):
     assert faults == []
 
 
-@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("name", [*PAGES, REPORT, "genindex"])
 def test_a_page_fits_any_screen_and_can_be_read_in_either_theme(visit, name):
     for size, scheme in [(DESKTOP, "light"), (PHONE, "dark")]:
         page = visit(name, size, scheme)
-        assert page.evaluate("document.documentElement.dataset.theme") == scheme
+        assert name == REPORT or page.evaluate("document.documentElement.dataset.theme") == scheme
         page.evaluate("document.querySelectorAll('article details').forEach(each => each.open = true)")
         page.evaluate("new Promise(done => setTimeout(() => requestAnimationFrame(done), 100))")
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
         assert page.evaluate(CUT_OFF) == [] and page.evaluate(BROKEN_INTERVALS) is None
+        assert page.evaluate(BROKEN_WORDS) == []
         # Each colour of code is met in the first blocks, and measuring every token takes minutes.
         page.evaluate("[...document.querySelectorAll('.highlight')].slice(3).forEach(each => each.remove())")
         audit = Axe().run(page, options={"runOnly": ["color-contrast", "image-alt"], "iframes": False})
@@ -110,8 +107,8 @@ def test_every_slider_and_picker_changes_its_figure(visit, chapter):
 def test_a_chapter_opens_with_one_note_and_then_what_it_found(visit):
     for chapter in select():
         text = visit(f"notebooks/{chapter.source.stem}").locator("article").inner_text()
-        title, note, opening = re.split(r"\n+", text.strip())[:3]
-        assert title.startswith(chapter.title) and "published edition" in note
+        title, _, note, opening = re.split(r"\n+", text.strip())[:4]
+        assert title.startswith(f"{int(chapter.source.name[:2])}. {chapter.title}") and "published edition" in note
         assert opening == "What this run found"
 
 

@@ -109,8 +109,12 @@ def summary(finding: Finding) -> str:
     return " ".join([*said, _rule(finding)]).rstrip()
 
 
+def answer_for(state: str) -> str:
+    return _ANSWERS.get(state, state)
+
+
 def badge(state: str) -> str:
-    if (answer := _ANSWERS.get(state, state)) not in _BADGES:
+    if (answer := answer_for(state)) not in _BADGES:
         return escape(state)
     style = f"background:{_BADGES[answer]};color:#fff;border-radius:.3em;padding:.1em .45em"
     return f'<span style="{style};white-space:nowrap">{answer}</span>'
@@ -156,10 +160,11 @@ def anchor(id: str) -> str:
     return f"finding-{id}"
 
 
-def finding_card(finding: Finding) -> str:
+def finding_card(finding: Finding, *, anchored: bool = True) -> str:
     verdict = f"{_verdict(finding)} " * bool(finding.verdict or finding.blocked_by)
     claim = f"{verdict}<b>{escape(finding.claim)}</b> <code>{escape(finding.id)}</code>"
-    parts = [f'<p id="{anchor(finding.id)}" style="scroll-margin-top:5em">{claim}</p>']
+    target = f' id="{anchor(finding.id)}" style="scroll-margin-top:5em"' * anchored
+    parts = [f"<p{target}>{claim}</p>"]
     parts += [f"<p>{escape(_measurement(finding))}</p>", _controls(finding)]
     parts += [f"<p>Published: {_published(finding, ' ')}</p>"] * bool(finding.published)
     parts += [f"<p><small>{escape(_rule(finding))}</small></p>"] * bool(_rule(finding))
@@ -191,13 +196,18 @@ def is_claim(finding: Finding) -> bool:
     return finding.role == "claim" and finding.verdict is not None
 
 
-def findings_table(findings: Iterable[Finding], *, anchored: bool = False) -> str:
-    """The claims, and apart from them the checks and descriptions. Those with no card are `anchored`."""
+def findings_table(findings: Iterable[Finding], *, anchored: bool = False, page: str = "") -> str:
+    """The claims, and apart from them the checks and descriptions.
+
+    Those with no card are `anchored`. With a `page`, each links to its place there.
+    """
     rows: dict[str, list[list[str]]] = {"Claim": [], "Check or description": []}
     for finding in findings:
         claim, *rest = _row(finding)
         if anchored:
             claim = f'<span id="{anchor(finding.id)}" style="scroll-margin-top:5em">{claim}</span>'
+        if page:
+            claim = f'<a href="{page}#{anchor(finding.id)}">{claim}</a>'
         rows["Claim" if is_claim(finding) else "Check or description"].append([claim, *rest])
     columns = ["Ours", "Control", "Published", "Verdict"]
     return block("".join(table([first, *columns], own) for first, own in rows.items() if own))

@@ -31,7 +31,7 @@ class Chapter:
 
     @property
     def name(self) -> str:
-        return self.source.stem.partition("_")[2]
+        return re.sub(r"^\d+_", "", self.source.stem)
 
     def _cells(self) -> list[SourceCell]:
         try:
@@ -141,9 +141,10 @@ class Chapter:
         return self.findings_in(sources_root() / "book")
 
 
-def select(names: Sequence[str] = ()) -> list[Chapter]:
-    """The named chapters, or all of them, in the book's order."""
-    chapters = [Chapter(path) for path in sorted((sources_root() / "notebooks").glob("[0-9][0-9]_*.ipynb"))]
+def select(names: Sequence[str] = (), *, with_try_it: bool = False) -> list[Chapter]:
+    """The named chapters, or all of them, in the book's order. The notebook to try has no findings."""
+    kinds = ["try_it.ipynb"] * with_try_it + ["[0-9][0-9]_*.ipynb"]
+    chapters = [Chapter(path) for kind in kinds for path in sorted((sources_root() / "notebooks").glob(kind))]
     known = [chapter.name for chapter in chapters]
     for name in names:
         if name not in known:

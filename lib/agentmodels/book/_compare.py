@@ -85,10 +85,10 @@ def compare(old: Path, new: Path, names: Sequence[str] = ()) -> list[ChapterChan
     chosen = [name for name in known if not names or name in names]
     if not any(name in before and name in after for name in chosen):
         raise AgentModelsError(f"{old} and {new} have no chapter in common among: {', '.join(chosen)}.")
-    return _with_moves([_chapter(name, before.get(name), after.get(name)) for name in chosen])
+    return with_moves([_chapter(name, before.get(name), after.get(name)) for name in chosen])
 
 
-def _with_moves(chapters: Sequence[ChapterChanges]) -> list[ChapterChanges]:
+def with_moves(chapters: Sequence[ChapterChanges]) -> list[ChapterChanges]:
     """Holm's rule: where nothing has shifted, the chance that anything is said to have moved is 5%."""
     tested = sorted(
         (p_value(change.shift, change.freedom) if change.differs else 1.0, chapter.name, change.id)
@@ -156,7 +156,8 @@ def _chapter(name: str, old_path: Path | None, new_path: Path | None) -> Chapter
         notes += ["The new run skipped the supplement."] * any(found.supplement for found in old.findings)
         before = {id: found for id, found in before.items() if not found.supplement}
     changes = [
-        _change(id, before.get(id), after.get(id), *(rows.get(id) for rows in items)) for id in before | after
+        change_in(id, before.get(id), after.get(id), *(rows.get(id) for rows in items))
+        for id in before | after
     ]
     return ChapterChanges(name, notes, changes)
 
@@ -191,7 +192,7 @@ def _remarks(old: Provenance, new: Provenance) -> Iterator[str]:
         yield "The notebook's code has changed."
 
 
-def _change(
+def change_in(
     id: str,
     old: Finding | None,
     new: Finding | None,

@@ -78,7 +78,7 @@ def _versions_for(finding: Finding, versions: str | Mapping[str, str]) -> dict[s
         BLOCKED: _untestable(finding.claim, finding.reason),
         "inconclusive": f"This run does not show that {finding.claim[:1].lower()}{finding.claim[1:]}",
     }
-    return usual | {state: _filled(finding, sentence) for state, sentence in versions.items()}
+    return usual | {state: filled(finding, sentence) for state, sentence in versions.items()}
 
 
 def _compared(finding: Finding) -> str:
@@ -96,7 +96,7 @@ def _untestable(claim: str, reason: str) -> str:
     return f"“{claim.rstrip('.')}” is {BLOCKED}: {reason}."
 
 
-def _filled(finding: Finding, sentence: str) -> str:
+def filled(finding: Finding, sentence: str) -> str:
     test, unit = finding.test, finding.unit
     controls = {name: amount(level, unit) for name, level in finding.controls.items()}
     blanks: dict[str, object] = {

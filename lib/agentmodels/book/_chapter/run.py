@@ -69,14 +69,19 @@ def start_chapter(
     settings = Settings(profile, model, device, seed, data, force)
     settings.check()
     use_book_style()
-    return Run(chapter, settings, dict(sizes or {}), supplement or profile != "quick")
+    return Run(chapter, settings, dict(sizes or {}), supplement or profile != "quick", Session(chapter))
 
 
 class Run:
     """One run of one chapter. Get it from `start_chapter`."""
 
     def __init__(
-        self, _chapter: str, _settings: Settings, _changed_sizes: dict[str, int], _supplement: bool
+        self,
+        _chapter: str,
+        _settings: Settings,
+        _changed_sizes: dict[str, int],
+        _supplement: bool,
+        _session: Session,
     ) -> None:
         self._chapter, self._settings = _chapter, _settings
         self._in_book = [chapter for chapter in select() if chapter.name == _chapter]
@@ -95,7 +100,7 @@ class Run:
         self._data_notes: list[str] = []
         self._findings: dict[str, Measured] = {}
         self._untested: dict[str, str] = {}
-        self._session = Session(_chapter)
+        self._session = _session
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A generator of its own for each purpose, so that running a cell twice gives the same result."""
@@ -131,7 +136,7 @@ class Run:
     def check_model(self, small: str, need: str, paper: str = PAPER_MODEL) -> None:
         """Refuse now the model that `load_model` would give, if it lacks a site or cannot have "tuning"."""
         if note := self._models.check(self._model_name(small, paper), need):
-            _show(notice(note, warning=True), note)
+            self._show(notice(note, warning=True), note)
 
     def _model_name(self, small: str, paper: str) -> str:
         return str(self._settings.model or (paper if self._settings.profile == "paper" else small))
@@ -198,7 +203,7 @@ class Run:
             for column in data.select_dtypes(["object", "string"]).columns.difference(["route"]):
                 data[column] = data[column].map(_literal)
             for note in data.attrs.get("notes", ()):
-                _show(notice(note, warning=True), note)
+                self._show(notice(note, warning=True), note)
                 self._data_notes += [note] * (note not in self._data_notes)
         return self._record_data(data)
 
@@ -206,7 +211,7 @@ class Run:
         source = dict(data.attrs["source"] if isinstance(data, pd.DataFrame) else data._source)
         name = source.pop("name")
         if source["stand_in"] and name not in self._datasets:
-            _show(notice(warning := stand_in_warning([name]), warning=True), warning)
+            self._show(notice(warning := stand_in_warning([name]), warning=True), warning)
         self._datasets[name] = source
         return data
 
@@ -246,7 +251,7 @@ class Run:
             )
         found = self._findings[id] = replace(found, published=self._published(id), supplement=supplement)
         if not supplement:
-            _show(finding_card(found), summary(found))
+            self._show(finding_card(found), summary(found))
         if id == os.environ.get(LAST_FINDING_VARIABLE):
             self.finish()
             # papermill takes this for a clean end. IPython would add advice on how to quit.
@@ -284,7 +289,7 @@ class Run:
             self._findings.pop(id, None)
             self._untested[id] = claim
             text = f"Not tested, since no trial could be used: {claim}"
-            _show(notice(text, warning=True), text)
+            self._show(notice(text, warning=True), text)
             return None
         levels: dict[str, ArrayLike] = {name: other.value for name, other in controls.items() if other.used}
         levels |= {name: controls[name].outcomes[used] for name in deciding}
@@ -298,9 +303,9 @@ class Run:
     def show_supplement(self) -> None:
         """End the supplement with the table of its findings, or else say that it was skipped."""
         if not self.supplement:
-            _show(notice(_SKIPPED), _SKIPPED)
+            self._show(notice(_SKIPPED), _SKIPPED)
         elif found := [each for each in self._findings.values() if each.supplement]:
-            _show(findings_table(found, anchored=True), "\n".join(map(summary, found)))
+            self._show(findings_table(found, anchored=True), "\n".join(map(summary, found)))
 
     def finish(self, *, conclusion: Plan | None = None, answer: Answer | None = None) -> None:
         """Display the conclusion and the main line's findings, and save all with their items under findings/.
@@ -311,7 +316,7 @@ class Run:
         """
         path = Path("findings") / f"{self._chapter}.json"
         if objection := self._session.objection(self._findings, path):
-            _show(notice(objection, warning=True), objection)
+            self._show(notice(objection, warning=True), objection)
             return
         said = None
         if conclusion is not None or answer is not None:
@@ -335,9 +340,12 @@ class Run:
         self._session.saved(report.run)
         self._models.finish()
         if said:
-            _show(conclusion_box(said), said)
+            self._show(conclusion_box(said), said)
         main = [found for found in findings if not found.supplement]
-        _show(findings_table(main), "\n".join(f"{found.id}: {found.state}" for found in main), carried)
+        self._show(findings_table(main), "\n".join(f"{found.id}: {found.state}" for found in main), carried)
+
+    def _show(self, html: str, text: str, metadata: dict[str, object] | None = None) -> None:
+        display({"text/html": html, "text/plain": text}, metadata=metadata, raw=True)
 
     def _provenance(self) -> Provenance:
         libraries = ("agentmodels", "numpy", "scikit-learn", "torch", "transformers")
@@ -379,7 +387,3 @@ def _literal(cell: object) -> object:
     if isinstance(cell, tuple):
         return tuple(map(_literal, cell))
     return literal(cell) if isinstance(cell, str) else cell
-
-
-def _show(html: str, text: str, metadata: dict[str, object] | None = None) -> None:
-    display({"text/html": html, "text/plain": text}, metadata=metadata, raw=True)

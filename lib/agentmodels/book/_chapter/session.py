@@ -23,10 +23,11 @@ _UNFINISHED = "This is your own run. Until it has gone from top to bottom, outpu
 
 
 class Session:
-    """Outside a notebook's kernel it does nothing."""
+    """Outside a notebook's kernel, or if it is not `watching`, it does nothing."""
 
-    def __init__(self, chapter: str) -> None:
-        self._shell, self._id, self._banner = kernel_shell(), uuid.uuid4().hex, ""
+    def __init__(self, chapter: str, *, watching: bool = True) -> None:
+        self._shell: Any = kernel_shell() if watching else None
+        self._id, self._banner = uuid.uuid4().hex, ""
         self._history: History | None = None
         self._announce(_UNFINISHED)
         # The runner goes from top to bottom.

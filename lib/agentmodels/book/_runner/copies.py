@@ -13,7 +13,7 @@ def make_copies(folder: Path, fresh: Collection[Chapter]) -> Iterator[str]:
     """Copy the chapters that are missing, and those in `fresh`. Yields what the student should know."""
     if folder.resolve() == sources_root() / "notebooks":
         raise AgentModelsError(f"{folder} holds the published edition. Choose another --folder.")
-    for chapter in select():
+    for chapter in select(with_try_it=True):
         path, version = folder / chapter.source.name, sha256(chapter.source)
         if path.exists() and chapter not in fresh:
             yield from _remarks(chapter, path, version)

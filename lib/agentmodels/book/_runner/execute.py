@@ -3,7 +3,6 @@
 import base64
 import logging
 import re
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
@@ -17,6 +16,7 @@ from nbformat import NotebookNode
 
 from agentmodels._errors import AgentModelsError, NoRoom, needing_room, no_room
 from agentmodels._files import staging, together
+from agentmodels._progress import say
 from agentmodels.book import _notebooks
 from agentmodels.book._chapter.paper_needs import check_needs
 from agentmodels.book._chapter.report import ITEMS_KEY, OUTPUT_KEY, Report
@@ -86,10 +86,6 @@ def run_chapters(
             stand_in = ", on built-in stand-in data" if report.run.stand_in_data else ""
             say(f"  {len(report.findings)} findings in {time.monotonic() - began:.0f} s{stand_in}")
     return failed
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
 
 
 def kernel_for(

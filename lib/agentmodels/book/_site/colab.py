@@ -57,7 +57,7 @@ def how_to_run(name: str, home: Repository | None) -> str:
     if home and home.on_github:
         link = home.colab_link(f"notebooks/{name}")
         way = f'<a href="{link}">open it in Colab</a>, or {way}'
-    return block(f"<p><small>To run this chapter, {way}.</small></p>")
+    return block(f"<p><small>To run this, {way}.</small></p>")
 
 
 def without_colab(notebook: NotebookNode) -> NotebookNode:

@@ -1,4 +1,4 @@
-"""The page that compares a sweep's models, finding by finding."""
+"""A sweep's models compared, finding by finding."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,23 +9,22 @@ from agentmodels.analysis._wording import result_cell
 from agentmodels.book._chapter.notices import notice, provenance_text
 from agentmodels.book._chapters import select
 from agentmodels.book._site.comparison_figure import Axis, by_finding, draw, panels, short_names
-from agentmodels.book._site.ladder import edition_runs
 from agentmodels.book._site.outdated import WARNING, outdated_among
 from agentmodels.book._sweep.record import SweepRecord, SweptRun, record_in
 
+_HOW_TO_READ = """\
+## Your sweep
+
+In a figure, a point is a finding's **effect**: its difference from its deciding control, with a 95% interval.
+A description is drawn as it was measured, and a hollow point was not testable. Each finding says whether the
+largest model's effect differs from the smallest's, or the last checkpoint's from the first's, by an unpaired
+interval, in every pair of their runs."""
+
 
 def comparison(out: Path, folder: Path) -> str:
-    """Markdown for the body of the page. Its figures are written in `folder`, beside it."""
-    runs, parts = SweepRecord.load(record_in(out)).runs, []
-    if not runs:
-        runs = edition_runs()
-        parts.append(
-            notice(
-                "From the published edition: no sweep was run for this build."
-                if runs
-                else "No sweep has been run."
-            )
-        )
+    """Markdown, which is empty if there was no sweep. Its figures are written in `folder`."""
+    runs = SweepRecord.load(record_in(out)).runs
+    parts = [_HOW_TO_READ] * bool(runs)
     titles = {chapter.name: f"[{chapter.title}](../notebooks/{chapter.source.name})" for chapter in select()}
     # Runs on different data are not alike, and are never drawn together.
     sections: dict[tuple[str, str, bool], list[SweptRun]] = {}
@@ -35,7 +34,7 @@ def comparison(out: Path, folder: Path) -> str:
     for number, ((name, own_data, stand_in), own) in enumerate(sections.items()):
         axis = Axis.of(own)
         own.sort(key=lambda run: (list(axis.places).index(run.model), run.report.run.seed))
-        parts.append(f"## {titles.get(name, 'Another chapter')}")
+        parts.append(f"### {titles.get(name, 'Another chapter')}")
         if own_data:
             parts.append(notice(f"On your data: {own_data}."))
         if outdated_among(own):

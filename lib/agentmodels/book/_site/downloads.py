@@ -40,6 +40,7 @@ def _files() -> Iterator[tuple[str, Path]]:
     for path in (path for kind in ("*.py", "*.pyi", "py.typed") for path in _PACKAGE.rglob(kind)):
         yield f"agentmodels/{path.relative_to(_PACKAGE).as_posix()}", path
     kinds = ["_config.yml", "_toc.yml", "data/**/*.toml", "book/**/*.md", "book/*.bib", "book/static/*"]
-    kinds += ["book/*.json", "book/findings/*.json", "book/findings/*.items.parquet"]
-    for path in [*(path for kind in kinds for path in root.glob(kind)), *(each.source for each in select())]:
+    kinds += [f"book/{folder}/*.{kind}" for folder in ("findings", "reports") for kind in ("json", "parquet")]
+    notebooks = [each.source for each in select(with_try_it=True)]
+    for path in [*(path for kind in kinds for path in root.glob(kind)), *notebooks]:
         yield f"agentmodels/_sources/{path.relative_to(root).as_posix()}", path

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from agentmodels.book._chapter.report import Provenance, Report
 from agentmodels.book._chapters import Chapter, select
-from agentmodels.book._sweep.record import SweepRecord, SweptRun, edition_record
+from agentmodels.book._report.shipped import published_reports
+from agentmodels.book._sweep.record import SweptRun
 
 WARNING = "Outdated: the notebook's code has changed since these results were made, so a new run may differ."
 
@@ -22,5 +23,5 @@ def outdated(names: Sequence[str]) -> list[str]:
     """Those of the edition's results, with the chapters' own runs first."""
     published = [chapter for chapter in select(names) if chapter.edition_findings.exists()]
     own = [each.name for each in published if is_outdated(each, Report.load(each.edition_findings).run)]
-    swept = {run.chapter for run in outdated_among(SweepRecord.load(edition_record()).runs)}
-    return own + [f"{chapter.name} in the sweep" for chapter in select(names) if chapter.name in swept]
+    reports = [report for report in published_reports().values() if report._outdated(names)]
+    return own + [f"the report on {report.model}" for report in reports]

@@ -12,7 +12,7 @@ from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._html import block, escape, table
 from agentmodels.book import _notebooks
 from agentmodels.book._chapter.notices import conclusion_box, notice, provenance_text, stand_in_warning
-from agentmodels.book._chapter.report import Report
+from agentmodels.book._chapter.report import OUTPUT_KEY, Report
 from agentmodels.book._chapters import Chapter
 from agentmodels.book._site.colab import how_to_run, with_colab, without_colab
 from agentmodels.book._site.outdated import WARNING, is_outdated
@@ -32,10 +32,15 @@ class Page:
     from_edition: bool = False
 
     @property
+    def address(self) -> str:
+        """From a page in book/, for an attribute."""
+        return escape(f"../notebooks/{self.chapter.source.stem}.html")
+
+    @property
     def banner(self) -> str:
         """One note, which is boxed only if it holds a warning."""
         if not self.report:
-            return notice(self.trouble, warning=True)
+            return notice(self.trouble, warning=True) * bool(self.trouble)
         run = self.report.run
         stand_ins = [name for name, source in run.datasets.items() if source["stand_in"]]
         warnings = [WARNING * is_outdated(self.chapter, run), stand_in_warning(stand_ins) * bool(stand_ins)]
@@ -90,7 +95,9 @@ def for_sphinx(page: Page, home: Repository | None) -> NotebookNode:
             cell.metadata.tags = ["parameters", "remove-cell"]
             notebook.cells.insert(place, new_markdown_cell(as_run(notebook, given), id="as-run"))
     for cell in _notebooks.code_cells(notebook):
-        cell.outputs = _joined_streams(cell.outputs)
+        # The closing table only repeats the cards above it, and the scorecard has it.
+        kept = [output for output in cell.outputs if OUTPUT_KEY not in output.get("metadata", {})]
+        cell.outputs = _joined_streams(kept)
         for output in cell.outputs:
             # Notebooks keep alt text with the output, and MyST-NB looks for it on the cell.
             if image := output.get("metadata", {}).get("image/png"):
@@ -107,16 +114,19 @@ def _with_supplement_folded(notebook: NotebookNode) -> NotebookNode:
     return notebook
 
 
+def headline(page: Page) -> NotebookNode | None:
+    """The output that holds its best figure."""
+    tagged = [cell for cell in _notebooks.code_cells(page.notebook) if _HEADLINE_TAG in _notebooks.tags(cell)]
+    outputs = (output for cell in tagged for output in cell.outputs)
+    return next((output for output in outputs if "image/png" in output.get("metadata", {})), None)
+
+
 def _opening(page: Page) -> list[NotebookNode]:
     """The conclusion and the best figure, which the notebook itself can only come to at its end."""
     if not (page.report and page.report.conclusion):
         return []
     cells = [new_markdown_cell(conclusion_box(page.report.conclusion), id="conclusion")]
-    tagged = [cell for cell in _notebooks.code_cells(page.notebook) if _HEADLINE_TAG in _notebooks.tags(cell)]
-    figures = [
-        output for cell in tagged for output in cell.outputs if "image/png" in output.get("metadata", {})
-    ]
-    for figure in figures[:1]:
+    if figure := headline(page):
         caption = block(f"<p><small>{escape(figure.metadata['image/png'].get('alt', ''))}</small></p>")
         # MyST-NB drops a cell that has no source.
         lifted = new_code_cell("pass", id="headline", metadata={"tags": ["remove-input"]})

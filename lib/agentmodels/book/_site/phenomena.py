@@ -1,45 +1,64 @@
-"""The book's answer on one screen: each phenomenon, and the state that its findings give it."""
+"""The front page's questions, and the answers that their findings give."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import read_data_file
-from agentmodels.analysis._findings import BLOCKED
-from agentmodels.analysis._html import block, escape
-from agentmodels.analysis._wording import anchor, badge
+from agentmodels.analysis._findings import BLOCKED, Finding
+from agentmodels.analysis._wording import why_unsettled
+from agentmodels.book._chapter.conclusion import filled
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._site.pages import Page
 
-Topic = Literal["belief", "desire", "intention", "world"]
-Level = Literal["behaviour", "C1", "C2"]
 UNASSESSED = "not yet assessed"
-_HEADINGS = {"behaviour": "Behaviour: acts on it", "C1": "C1: represents it", "C2": "C2: uses that to write"}
-_WORST_FIRST = {"contradicted": "not reproduced", BLOCKED: BLOCKED, "inconclusive": "unsettled"}
+_WORST_FIRST = {
+    "contradicted": "not reproduced",
+    BLOCKED: BLOCKED,
+    "inconclusive": "unsettled",
+    "supported": "reproduced",
+}
 
 
 @dataclass(frozen=True)
 class Phenomenon:
     question: str
-    topic: Topic
-    level: Level
+    topic: Literal["belief", "desire", "intention", "world"]
+    level: Literal["behaviour", "C1", "C2"]
     chapter: str
     subject: Literal["pretrained", "trained here"]
     findings: list[str]
+    yes: str = "It gets {value}."
+    no: str = "It gets {value}."
 
     def state(self, report: Report | None) -> str:
         """Only a chapter that draws a conclusion has claims that are fit to decide one."""
         if report is None or report.conclusion is None:
             return UNASSESSED
-        states = {finding.id: finding.state for finding in report.findings}
-        deciding = {states.get(id, BLOCKED) for id in self.findings}
-        if deciding == {"supported"}:
-            return "reproduced"
-        return next((state for worst, state in _WORST_FIRST.items() if worst in deciding), "unsettled")
+        found = self.decided_by(report)
+        return _WORST_FIRST.get(found.state, "unsettled") if found else BLOCKED
+
+    def decided_by(self, report: Report) -> Finding | None:
+        """The worst of its findings, unless that is one which the run never came to."""
+        found, order = {each.id: each for each in report.findings}, [*_WORST_FIRST]
+
+        def rank(each: Finding | None) -> int:
+            state = each.state if each else BLOCKED
+            return order.index(state if state in order else "inconclusive")
+
+        return min(map(found.get, self.findings), key=rank)
+
+    def in_words(self, report: Report) -> str:
+        if (found := self.decided_by(report)) is None:
+            return "No trial could be used."
+        if found.state in ("supported", "contradicted"):
+            return filled(found, self.yes if found.state == "supported" else self.no)
+        why = found.reason or why_unsettled(found)
+        return f"{why[:1].upper()}{why[1:]}."
 
 
 def phenomena() -> list[Phenomenon]:
@@ -49,51 +68,15 @@ def phenomena() -> list[Phenomenon]:
         raise AgentModelsError(f"data/phenomena.toml is not a list of phenomena: {error}") from error
 
 
-def _with_pages(pages: Sequence[Page]) -> list[tuple[Phenomenon, Page]]:
+def with_pages(pages: Sequence[Page]) -> list[tuple[Phenomenon, Page]]:
     by_name = {page.chapter.name: page for page in pages}
     return [(each, by_name[each.chapter]) for each in phenomena() if each.chapter in by_name]
 
 
 def as_json(pages: Sequence[Page]) -> str:
-    states = [asdict(each) | {"state": each.state(page.report)} for each, page in _with_pages(pages)]
+    states = [
+        {key: value for key, value in asdict(each).items() if key not in ("yes", "no")}
+        | {"state": each.state(page.report)}
+        for each, page in with_pages(pages)
+    ]
     return json.dumps(states, indent=1, ensure_ascii=False) + "\n"
-
-
-def grid(pages: Sequence[Page]) -> str:
-    """For a page in book/."""
-    listed = _with_pages(pages)
-
-    def cell(topic: str, level: str) -> str:
-        entries = [_entry(each, page) for each, page in listed if (each.topic, each.level) == (topic, level)]
-        content = "".join(entries) or "<p><small>No experiment yet</small></p>"
-        return f'<td data-label="{_HEADINGS[level]}">{content}</td>'
-
-    head = "".join(f'<th scope="col">{heading}</th>' for heading in _HEADINGS.values())
-    rows = "".join(
-        f'<tr><th scope="row">{topic.title()}</th>{"".join(cell(topic, level) for level in _HEADINGS)}</tr>'
-        for topic in get_args(Topic)
-    )
-    table = f'<table class="am-grid"><thead><tr><td></td>{head}</tr></thead><tbody>{rows}</tbody></table>'
-    return block(table + f"<p><small>{escape(_cautions(pages))}</small></p>")
-
-
-def _entry(phenomenon: Phenomenon, page: Page) -> str:
-    state = phenomenon.state(page.report)
-    place = "" if state == UNASSESSED else f"#{anchor(phenomenon.findings[0])}"
-    address = escape(f"../notebooks/{page.chapter.source.stem}.html{place}")
-    return (
-        f'<p><a href="{address}">{escape(phenomenon.question)}</a><br>'
-        f"<small>{badge(state)} · {phenomenon.subject}</small></p>"
-    )
-
-
-def _cautions(pages: Sequence[Page]) -> str:
-    runs = [page.report.run for page in pages if page.report and page.report.conclusion]
-    cautions = []
-    if any(run.profile == "quick" for run in runs):
-        cautions.append("Some of these come from a quick run, which leaves much unsettled.")
-    if any(run.stand_in_data for run in runs):
-        cautions.append("Some used stand-in data.")
-    if len(runs) < len(pages):
-        cautions.append("“Not yet assessed”: the chapter draws no conclusion, though it may have findings.")
-    return " ".join(cautions)

@@ -15,10 +15,9 @@ from agentmodels.book._chapter.report import Report, items_beside
 from agentmodels.book._chapters import Chapter, holding, select
 from agentmodels.book._fingerprint import code_digest
 from agentmodels.book._site.colab import with_colab
-from agentmodels.book._site.outdated import is_outdated, outdated_among
+from agentmodels.book._site.outdated import is_outdated
 from agentmodels.book._site.repository import Repository, repository
 from agentmodels.book._site.shown_parameters import changed_parameters
-from agentmodels.book._sweep.record import SweepRecord, SweptRun, edition_record, record_in
 
 _PRIVATE = "it used your own data, which may be private"
 _CHANGED = "the notebook's code has changed since"
@@ -30,7 +29,7 @@ _NAMES_NO_DATA = re.compile(
 
 def publish(names: Sequence[str], out: Path) -> list[str]:
     """Publish the named chapters, or all that were run in `out`. If any is refused, none is copied."""
-    _require_checkout()
+    require_checkout()
     chapters = [
         chapter
         for chapter in select(names)
@@ -48,36 +47,17 @@ def publish(names: Sequence[str], out: Path) -> list[str]:
     return [chapter.name for chapter in chapters]
 
 
-def publish_sweep(out: Path) -> tuple[int, list[SweptRun]]:
-    """Add the sweep in `out` to the edition's. Returns its number of runs, and the runs that had to go.
-
-    Outdated runs of a chapter cannot be compared with its new ones, and so do not stay beside them.
-    """
-    _require_checkout()
-    if not (record := SweepRecord.load(record_in(out))).runs:
-        raise AgentModelsError(f"{out} holds no sweep. Start with: agentmodels sweep --profile standard")
-    for run in record.runs:
-        if reasons := _objections(run.report) or [_CHANGED] * len(outdated_among([run])):
-            raise AgentModelsError(f"Cannot publish {run.chapter} with {run.model}: {' and '.join(reasons)}.")
-    edition, swept = SweepRecord.load(edition_record()), {run.chapter for run in record.runs}
-    stale = outdated_among(run for run in edition.runs if run.chapter in swept)
-    merged = SweepRecord([run for run in edition.runs if run not in stale]).merged(record)
-    merged.save(edition_record())
-    places = {run.place for run in merged.runs}
-    return len(record.runs), [run for run in edition.runs if run.place not in places]
-
-
 def link() -> Repository | None:
     """Point each notebook's badge and set-up cell at the repository. Its outputs are kept."""
-    _require_checkout()
+    require_checkout()
     home = repository()
-    for chapter in select():
+    for chapter in select(with_try_it=True):
         notebook = with_colab(_notebooks.read(chapter.source), chapter.source.name, home)
         _notebooks.write(notebook, chapter.source)
     return home
 
 
-def _require_checkout() -> None:
+def require_checkout() -> None:
     if not (sources_root() / "pyproject.toml").exists():
         raise AgentModelsError(
             "Publishing changes the book's source. Run it in a checkout of the repository."

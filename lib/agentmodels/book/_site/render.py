@@ -19,14 +19,17 @@ from agentmodels.book._chapters import holding, select
 from agentmodels.book._site.comparison import comparison
 from agentmodels.book._site.contents import contents
 from agentmodels.book._site.downloads import write_wheel
-from agentmodels.book._site.ladder import ladder
+from agentmodels.book._site.front_page import opening_figure, questions
+from agentmodels.book._site.installing import with_install_lines
 from agentmodels.book._site.pages import Page, for_download, for_sphinx, page_for, what_ran
-from agentmodels.book._site.phenomena import as_json, grid
+from agentmodels.book._site.phenomena import as_json
+from agentmodels.book._site.published_models import published_models, write_reports
 from agentmodels.book._site.reference import api_reference, data_sources
 from agentmodels.book._site.repository import repository
 from agentmodels.book._site.scorecard import scorecard
 
 _GENERATED_SLOT = "<!-- generated -->"
+_FIGURE_SLOT = "<!-- figure -->"
 _OWNER_MARK = ".agentmodels"
 
 
@@ -65,33 +68,43 @@ def render(out: Path, *, strict: bool = False) -> Path:
 
 def _assemble(stage: Path, out: Path) -> list[Page]:
     root = sources_root()
-    write_text(stage / "_toc.yml", yaml.safe_dump(contents(select())))
+    write_text(stage / "_toc.yml", yaml.safe_dump(contents(select(with_try_it=True))))
     write_text(stage / "_config.yml", yaml.safe_dump(_config()))
-    shutil.copytree(root / "book", stage / "book", ignore=shutil.ignore_patterns(".*", "findings", "*.txt"))
+    shutil.copytree(
+        root / "book", stage / "book", ignore=shutil.ignore_patterns(".*", "findings", "reports", "*.txt")
+    )
     pages = [page_for(chapter, out) for chapter in select()]
-    for page in pages:
+    for page in [*pages, *_try_it()]:
         _notebooks.write(for_sphinx(page, repository()), stage / "notebooks" / page.chapter.source.name)
     bodies: dict[str, Callable[[], str]] = {
-        "introduction": partial(grid, pages),
+        "introduction": partial(questions, pages),
         "scorecard": partial(scorecard, pages),
-        "size": partial(ladder, stage / "book"),
-        "comparison": partial(comparison, out, stage / "book"),
+        "comparison": lambda: f"{comparison(out, stage / 'book')}\n\n{published_models()}",
         "runs": partial(what_ran, pages),
         "manual/sources": data_sources,
         "manual/api": api_reference,
     }
-    for name, body in bodies.items():
-        path = stage / "book" / f"{name}.md"
-        if _GENERATED_SLOT in (text := path.read_text(encoding="utf-8")):
-            write_text(path, text.replace(_GENERATED_SLOT, body()))
+    home = repository()
+    for path in (stage / "book").rglob("*.md"):
+        text = with_install_lines(path.read_text(encoding="utf-8"), home)
+        name = path.relative_to(stage / "book").with_suffix("").as_posix()
+        before, slot, after = text.partition(_GENERATED_SLOT)
+        before = before.replace(_FIGURE_SLOT, opening_figure(pages) if _FIGURE_SLOT in before else "")
+        write_text(path, before + (bodies[name]() if slot and name in bodies else slot) + after)
     return pages
+
+
+def _try_it() -> list[Page]:
+    others = [each for each in select(with_try_it=True) if each not in select()]
+    return [Page(each, _notebooks.read(each.source), None) for each in others]
 
 
 def _complete(built: Path, pages: list[Page]) -> None:
     write_text(built / "phenomena.json", as_json(pages))
     write_wheel(built / "downloads")
+    write_reports(built)
     # The download button would give the page's own source, which cannot be run.
-    for page in pages:
+    for page in [*pages, *_try_it()]:
         _notebooks.write(
             for_download(page, repository()), built / "_sources" / "notebooks" / page.chapter.source.name
         )

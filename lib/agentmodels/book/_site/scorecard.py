@@ -1,25 +1,23 @@
-"""The scorecard: the phenomena, and behind them every finding."""
+"""The scorecard: every finding, with a link to its card."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from agentmodels.analysis._findings import BLOCKED
 from agentmodels.analysis._wording import findings_table, is_claim
-from agentmodels.book._chapter.notices import conclusion_box
 from agentmodels.book._site.pages import Page
-from agentmodels.book._site.phenomena import grid
 
 
 def scorecard(pages: Sequence[Page]) -> str:
     """Markdown for the body of the page."""
-    parts = [grid(pages), "## Every finding", *_tally(pages)]
+    parts = _tally(pages)
     for page in pages:
-        parts.append(f"### [{page.chapter.title}](../notebooks/{page.chapter.source.name})")
-        parts.append(page.banner)
-        if report := page.report:
-            parts += [conclusion_box(report.conclusion)] if report.conclusion else []
-            summary = f"<summary>Its findings ({len(report.findings)})</summary>"
-            parts.append(f"<details>{summary}{findings_table(report.findings)}</details>")
+        parts += [f"## [{page.chapter.title}](../notebooks/{page.chapter.source.name})", page.banner]
+        findings = page.report.findings if page.report else []
+        parts.append(findings_table(filter(is_claim, findings), page=page.address))
+        if rest := [each for each in findings if not is_claim(each)]:
+            summary = f"<summary>Checks and descriptions ({len(rest)})</summary>"
+            parts.append(f"<details>{summary}{findings_table(rest, page=page.address)}</details>")
     return "\n\n".join(parts)
 
 

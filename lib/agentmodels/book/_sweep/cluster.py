@@ -3,12 +3,14 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from agentmodels._errors import AgentModelsError, require_extra
-from agentmodels.book._sweep.tasks import Outcome, Task, perform
 
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 # For a worker or node that dies. A chapter that fails would only fail again.
 _RETRIES = 3
 _CPUS_A_TASK = 4
@@ -27,8 +29,10 @@ class Cluster:
         if self.cpus is not None and self.cpus < 1:
             raise AgentModelsError("--cpus must be at least 1.")
 
-    def outcomes(self, tasks: Sequence[Task]) -> Iterator[tuple[int, Outcome]]:
-        """Each task's number and outcome, as they finish."""
+    def results(
+        self, perform: Callable[[Task], Result], tasks: Sequence[Task], device: str
+    ) -> Iterator[tuple[int, Result | str]]:
+        """Each task's number and its result, or else what Ray says went wrong, as they finish."""
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         import ray
 
@@ -39,16 +43,17 @@ class Cluster:
             raise AgentModelsError(f"Cannot join the Ray cluster at {self.address} ({cause}).") from error
         try:
             nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-            gpus, cpus = self._request(nodes, tasks[0].settings.device)
+            gpus, cpus = self._request(nodes, device)
             remote = ray.remote(num_gpus=gpus, num_cpus=cpus, max_retries=_RETRIES, max_calls=1)(perform)
             waiting = {remote.remote(task): number for number, task in enumerate(tasks)}
             while waiting:
                 (ready,), _ = ray.wait(list(waiting))
+                outcome: Result | str
                 try:
                     outcome = ray.get(ready)
                 except ray.exceptions.RayError as error:
                     last_line = str(error).strip().rpartition("\n")[2]
-                    outcome = Outcome(f"{type(error).__name__}: {last_line}", {})
+                    outcome = f"{type(error).__name__}: {last_line}"
                 yield waiting.pop(ready), outcome
         finally:
             ray.shutdown()

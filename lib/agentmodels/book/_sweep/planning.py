@@ -11,15 +11,11 @@ from typing import Any
 from agentmodels._cache import digest
 from agentmodels._errors import AgentModelsError, unknown
 from agentmodels._files import replacing, together, write_text
+from agentmodels._progress import say
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapter.settings import Settings
 from agentmodels.book._chapters import Chapter, holding, select
-from agentmodels.book._runner.execute import (
-    require_estimates_fit,
-    require_room,
-    say,
-    spare_edits,
-)
+from agentmodels.book._runner.execute import require_estimates_fit, require_room, spare_edits
 from agentmodels.book._runner.parameters import parse
 from agentmodels.book._sweep.cluster import Cluster
 from agentmodels.book._sweep.record import SweepRecord, SweptRun, record_in, short_digest
@@ -84,9 +80,10 @@ def sweep(
         }
         left = [plan for plan in planned if plan.key not in done]
         say(f"{len(planned)} runs, of which {len(planned) - len(left)} are done already")
-        outcomes = cluster.outcomes([plan.task for plan in left]) if cluster and left else _in_turn(left)
-        for number, outcome in outcomes:
-            plan = left[number]
+        tasks = [plan.task for plan in left]
+        outcomes = cluster.results(perform, tasks, settings.device) if cluster and left else _in_turn(left)
+        for number, result in outcomes:
+            plan, outcome = left[number], Outcome(result, {}) if isinstance(result, str) else result
             _keep(outcome, plan.chapter, plan.folder_in(out))
             if isinstance(outcome.report, str):
                 say(f"FAILED {plan}: {outcome.report}")

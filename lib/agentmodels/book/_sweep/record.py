@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agentmodels._files import sources_root, write_text
+from agentmodels._files import write_text
 from agentmodels.book._chapter.report import Report, load_versioned
 
 FORMAT = 3
@@ -47,14 +47,6 @@ class SweepRecord:
     def including(self, run: SweptRun) -> "SweepRecord":
         return replace(self, runs=[*(old for old in self.runs if old.place != run.place), run])
 
-    def merged(self, newer: "SweepRecord") -> "SweepRecord":
-        """Models that are new come after those that were here."""
-        merged, known = self, {run.model: run.order for run in self.runs}
-        after = max(known.values(), default=-1) + 1
-        for run in newer.runs:
-            merged = merged.including(replace(run, order=known.get(run.model, after + run.order)))
-        return merged
-
     def save(self, path: Path) -> None:
         runs = [vars(run) | {"report": run.report.to_json()} for run in self.runs]
         write_text(path, json.dumps({"format": FORMAT, "runs": runs}, indent=1, ensure_ascii=False) + "\n")
@@ -69,7 +61,3 @@ class SweepRecord:
 
 def record_in(out: Path) -> Path:
     return out / "sweep" / "sweep.json"
-
-
-def edition_record() -> Path:
-    return sources_root() / "book" / "sweep.json"

@@ -1,0 +1,1 @@
+"""One command and one page for any model: the chapters' own cells, at one fixed size."""
