@@ -163,15 +163,16 @@ def test_a_withdrawn_size_is_unknown():
 @pytest.mark.parametrize(
     ("settings", "runs"), [({}, False), ({"supplement": True}, True), ({"profile": "standard"}, True)]
 )
-def test_quick_skips_the_supplement_unless_it_is_asked_for(book, capsys, settings, runs):
+@pytest.mark.parametrize("given_a_file", [False, True])
+def test_quick_skips_the_supplement_unless_it_is_asked_for(book, capsys, settings, runs, given_a_file):
     run = start_chapter("first", **settings)
-    if run.supplement:
+    if run.supplement or given_a_file:
         run.finding("aside", "By the way.", [1, 0], kind="descriptive", controls={"c": 0}, supplement=True)
     assert not capsys.readouterr().out
     run.show_supplement()
     shown = capsys.readouterr().out
-    assert ("finding-aside" in shown, "skips the supplement" in shown) == (runs, not runs)
-    assert [found["supplement"] for found in saved(run)["findings"]] == [True] * runs
+    assert ("finding-aside" in shown, "skips the supplement" in shown) == (runs or given_a_file, not runs)
+    assert [found["supplement"] for found in saved(run)["findings"]] == [True] * (runs or given_a_file)
     with pytest.raises(am.AgentModelsError, match="belongs in the main line"):
         run.finding("a", "Up.", [1], kind="greater", against="c", controls={"c": 0}, supplement=True)
 

@@ -63,10 +63,13 @@ def test_a_saved_edit_is_used_where_the_model_has_one(started, tables, monkeypat
     report = published_report("HuggingFaceTB/SmolLM2-1.7B")
     monkeypatch.setattr(type(report), "edit", lambda *_: push)
     monkeypatch.setitem(started, "report", report)
+    made, steer = [], started["lm"].steer
+    monkeypatch.setattr(started["lm"], "steer", lambda edit: made.append(edit) or steer(edit))
     started["try_story"](STORY, "It is [a / b]", "Bob naps")
     started["try_author"]("I nap.", "It is [a / b]")
     (story,), (author,) = tables
-    assert len(set(story.values())) > 2 and len(story) == 4 and len(author) == 5
+    assert made[1:3] == [push.on("Bob naps"), -push.on("Bob naps")] and len(story) == 4
+    assert author["No author, pushed to a believer"] != author["No author, pushed to a sceptic"]
     assert str(report["outlook_edit"]) in capsys.readouterr().out
 
 

@@ -91,6 +91,9 @@ def without_papermill(notebook: NotebookNode) -> NotebookNode:
     for part in (notebook, *notebook.cells):
         for key in ("papermill", "execution", "widgets", _STAMP):
             part.metadata.pop(key, None)
+    for cell in code_cells(notebook):
+        # A progress bar that has ended leaves an empty output.
+        cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
     return notebook
 
 

@@ -301,10 +301,11 @@ class Run:
         )  # fmt: skip
 
     def show_supplement(self) -> None:
-        """End the supplement with the table of its findings, or else say that it was skipped."""
+        """End the supplement with the table of its findings, and say if it was skipped."""
         if not self.supplement:
             self._show(notice(_SKIPPED), _SKIPPED)
-        elif found := [each for each in self._findings.values() if each.supplement]:
+        # A file of the reader's may call for one of its tests.
+        if found := [each for each in self._findings.values() if each.supplement]:
             self._show(findings_table(found, anchored=True), "\n".join(map(summary, found)))
 
     def finish(self, *, conclusion: Plan | None = None, answer: Answer | None = None) -> None:

@@ -11,6 +11,7 @@ from agentmodels.analysis._findings import Finding
 from agentmodels.analysis._wording import amount, span
 from agentmodels.book._chapter.report import Provenance, Report
 from agentmodels.book._chapters import select
+from agentmodels.book._report.scales import strongest_rival
 from agentmodels.book._report.shipped import published_reports
 from agentmodels.book._report.stimuli import STIMULI, Record
 
@@ -55,7 +56,7 @@ lm_eval --model hf --model_args pretrained=MODEL,dtype=float32 --include_path . 
 Give no chat template and no further examples. Items of one `group` are not independent, so lm-eval's standard
 error is too small. Our intervals allow for that. In int8 a close item can fall the other way.
 
-| Model | Precision | Our number | 95% interval | Closest rival |
+| Model | Precision | Our number | 95% interval | Strongest rival |
 |---|---|---|---|---|
 {numbers}
 
@@ -113,6 +114,7 @@ def _our_numbers(name: str) -> list[tuple[Provenance, Finding]]:
 
 
 def _row(run: Provenance, found: Finding) -> str:
-    rival = f"{amount(found.controls[str(found.test.against)], found.unit)}, {found.test.against}"
+    name = strongest_rival(found)
+    rival = f"{amount(found.controls[name], found.unit)}, {name}"
     numbers = [amount(found.value, found.unit), span(found.low, found.high, found.unit), rival]
     return f"| {' | '.join([str(run.model), run.precision, *numbers])} |"

@@ -13,7 +13,7 @@ from agentmodels.book._report.syllabus import Question
 
 Reports = Mapping[str, ModelReport]
 KEY = (
-    "A dot is the model's number, and its bar the 95% interval. The upright line is its closest rival. "
+    "A dot is the model's number, and its bar the 95% interval. The upright line is its strongest rival. "
     "A nat multiplies odds by about 2.7."
 )
 
@@ -140,8 +140,13 @@ def _interval(found: Finding) -> tuple[float, float]:
     return ends(found.value, found.low, found.high)
 
 
+def strongest_rival(found: Finding) -> str:
+    """By its score. The weakest test may be that of a low rival with a wide interval."""
+    return max((str(test.against) for test in found.tests), key=found.controls.__getitem__)
+
+
 def _rival(found: Finding) -> float:
-    return found.controls[found.test.against or ""]
+    return found.controls[strongest_rival(found)]
 
 
 def _bar(found: Finding, least: float, most: float, colour: str) -> str:
@@ -149,7 +154,7 @@ def _bar(found: Finding, least: float, most: float, colour: str) -> str:
         f"{3 + 94 * (number - least) / (most - least):.1f}%"
         for number in (*_interval(found), found.value, _rival(found))
     )
-    label = f"Closest rival, {found.test.against}: {amount(_rival(found), found.unit)}"
+    label = f"Strongest rival, {strongest_rival(found)}: {amount(_rival(found), found.unit)}"
     return (
         '<svg aria-hidden="true" height="22" style="display:block;width:100%;min-width:11em">'
         '<line x1="3%" x2="97%" y1="11" y2="11" stroke="#8886"/>'

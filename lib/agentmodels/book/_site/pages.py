@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nbformat import NotebookNode
-from nbformat.v4 import new_code_cell, new_markdown_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from agentmodels._errors import AgentModelsError
 from agentmodels.analysis._html import block, escape, table
@@ -97,7 +97,7 @@ def for_sphinx(page: Page, home: Repository | None) -> NotebookNode:
     for cell in _notebooks.code_cells(notebook):
         # The closing table only repeats the cards above it, and the scorecard has it.
         kept = [output for output in cell.outputs if OUTPUT_KEY not in output.get("metadata", {})]
-        cell.outputs = _joined_streams(kept)
+        cell.outputs = [each for output in _joined_streams(kept) for each in _captioned(output)]
         for output in cell.outputs:
             # Notebooks keep alt text with the output, and MyST-NB looks for it on the cell.
             if image := output.get("metadata", {}).get("image/png"):
@@ -127,12 +127,19 @@ def _opening(page: Page) -> list[NotebookNode]:
         return []
     cells = [new_markdown_cell(conclusion_box(page.report.conclusion), id="conclusion")]
     if figure := headline(page):
-        caption = block(f"<p><small>{escape(figure.metadata['image/png'].get('alt', ''))}</small></p>")
         # MyST-NB drops a cell that has no source.
         lifted = new_code_cell("pass", id="headline", metadata={"tags": ["remove-input"]})
         lifted.outputs = [copy.deepcopy(figure)]
-        cells += [lifted, new_markdown_cell(caption, id="headline-caption")]
+        cells.append(lifted)
     return cells
+
+
+def _captioned(output: NotebookNode) -> list[NotebookNode]:
+    """A figure's alt text says what its lines and marks are, which everyone needs to know."""
+    if not (alt := output.get("metadata", {}).get("image/png", {}).get("alt")):
+        return [output]
+    caption = block(f'<p aria-hidden="true"><small>{escape(alt)}</small></p>')
+    return [output, new_output("display_data", {"text/html": caption})]
 
 
 def _joined_streams(outputs: list[NotebookNode]) -> list[NotebookNode]:

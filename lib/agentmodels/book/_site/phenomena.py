@@ -54,7 +54,7 @@ class Phenomenon:
 
     def in_words(self, report: Report) -> str:
         if (found := self.decided_by(report)) is None:
-            return "No trial could be used."
+            return "This run has no result for it."
         if found.state in ("supported", "contradicted"):
             return filled(found, self.yes if found.state == "supported" else self.no)
         why = found.reason or why_unsettled(found)

@@ -52,8 +52,8 @@ def link() -> Repository | None:
     require_checkout()
     home = repository()
     for chapter in select(with_try_it=True):
-        notebook = with_colab(_notebooks.read(chapter.source), chapter.source.name, home)
-        _notebooks.write(notebook, chapter.source)
+        notebook = _notebooks.without_papermill(_notebooks.read(chapter.source))
+        _notebooks.write(with_colab(notebook, chapter.source.name, home), chapter.source)
     return home
 
 
