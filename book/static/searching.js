@@ -19,7 +19,7 @@
 
   const summaryOf = (html, _stems, anchor) => {
     const text = proseOf(html, anchor);
-    const places = [asked.join(" "), ...asked].map((words) => text.toLowerCase().indexOf(words));
+    const places = [asked.join(" "), ...asked].map((words) => text.toLowerCase().indexOf(` ${words}`));
     const place = places.find((each) => each >= 0) ?? 0;
     const start = place < 100 ? 0 : text.indexOf(" ", place - 100) + 1;
     const end = text.indexOf(" ", start + 240);

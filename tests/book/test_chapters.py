@@ -32,7 +32,9 @@ def test_a_chapter_declares_the_common_parameters(chapter):
 
 
 def test_the_readme_shows_a_figure_of_the_edition():
-    figure = base64.b64encode((sources_root() / "book" / "static" / "edited_belief.png").read_bytes()).decode()
+    figure = base64.b64encode(
+        (sources_root() / "book" / "static" / "edited_belief.png").read_bytes()
+    ).decode()
     assert figure in select(["belief_steering"])[0].source.read_text()
 
 

@@ -229,7 +229,7 @@ def test_the_conclusion_leads_the_page_and_the_phenomena_lead_the_book(book):
     deciding = [li.a["href"].partition("#finding-")[2] for li in entries]
     assert deciding == ["gain", "unclear", "blocked", "loss", ""]
     assert entries[0].a["href"] == "../notebooks/01_new.html#finding-gain"
-    assert "It gets" in entries[0].text and "too few" in entries[1].text
+    assert "It gets" in entries[0].text and "too close" in entries[1].text
     tally = "Claims tested: 4. Yes: 2. No: 1. Unsettled: 1. Not testable here: 1."
     assert tally in page("book/scorecard").text
 

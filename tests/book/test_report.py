@@ -162,8 +162,8 @@ def test_saved_reports_make_a_page_that_says_what_moved():
     reports = shipped.published_reports()
     small, large = (reports[f"HuggingFaceTB/SmolLM2-{size}"]._file for size in ("135M", "1.7B"))
     for pair, word, turn in [
-        ([small, large], "A higher score", "no to yes"),
-        ([large, small], "A lower score", "yes to no"),
+        ([small, large], "A higher score and lead", "no to yes"),
+        ([large, small], "A lower score and lead", "yes to no"),
     ]:
         am.report(pair, out="two.html")
         lines = {li.b.text: li.text for li in page_at("two.html").ul("li")}
@@ -320,6 +320,27 @@ def test_the_published_shifts_are_those_of_the_published_items():
         fresh = shifts(reports, [(first, last)])
         assert kept and [vars(each) for each in kept] == [pytest.approx(vars(each)) for each in fresh]
     assert all(f"### {each.question}" in published_models() for each in PLAN.question)
+
+
+def test_what_the_prose_says_of_the_published_reports_is_so():
+    reports = shipped.published_reports()
+    base, chat = (reports[model] for model in PLAN.contrast[1].models)
+    for id, rival in [
+        ("other_beliefs", "a stranger's views"),
+        ("outlook_edit", "the best of 8 random directions"),
+    ]:
+        growth = chat[id].finding.controls[rival] / base[id].finding.controls[rival]
+        assert growth == pytest.approx(chat[id].value / base[id].value, rel=0.15) and growth > 1.2
+    edits = [each["outlook_edit"].state for each in reports.values() if each["outlook_edit"].measured]
+    assert (len(edits), edits.count("reproduced")) == (4, 1)
+    assert reports["HuggingFaceTB/SmolLM3-3B"]["desire_swap"].state == "unsettled"
+
+
+def test_a_score_that_rises_only_with_its_rival_is_no_larger_lead():
+    first, *_, last = PLAN.contrast[0].models
+    found = {each.question: each for each in shifts(shipped.published_reports(), [(first, last)])}
+    assert found["awareness_probe"].moved and not found["awareness_probe"].lead_moved
+    assert found["other_beliefs"].lead_moved
 
 
 def test_publishing_takes_a_hub_model_on_published_data_and_nothing_else(whole, monkeypatch, capsys):

@@ -38,7 +38,9 @@ def tables(started, monkeypatch):
 @pytest.mark.parametrize("box", TRY_IT.code_cells[3:], ids=lambda cell: cell.id)
 def test_each_box_runs_by_itself_and_says_how_far_to_trust_it(started, tables, capsys, box):
     exec(box.source, dict(started))
-    assert len(tables[0]) > 2 and "No report on this model" in capsys.readouterr().out
+    assert len(tables[0]) > 2 and re.search(
+        "No report on this model|nothing has tested", capsys.readouterr().out
+    )
 
 
 @pytest.mark.parametrize("line", ["It is in [ab / cd]", "  It  is in[ab|cd]. ", "\n\nIt is in [ab, cd]\n"])

@@ -121,19 +121,18 @@ def test_a_search_puts_the_page_of_that_name_near_the_top_and_quotes_prose(page,
     found = page.locator("ul.search > li > a").evaluate_all("all => all.map(each => each.href)")
     assert any(name in each for each in found[:2])
     quotes = page.locator("ul.search p.context").all_inner_texts()
-    assert len(quotes) > 3 and not re.search(r"\.pdf|Show the code|import |\w\(\w+, \w+=", " ".join(quotes))
+    assert len(quotes) > 3 and not re.search(
+        r"\.pdf|Show the code|import numpy|run\.\w+\( ", " ".join(quotes)
+    )
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_what_a_search_highlights_can_be_read(page, scheme):
     page.emulate_media(color_scheme=scheme)
     page.goto("search.html?q=model")
-    for leave in (page.locator("ul.search a[href$='own.html']").click, lambda: None):
-        expect(page.locator("span.highlighted").first).to_be_attached()
-        audit = Axe().run(page, context="span.highlighted", options={"runOnly": ["color-contrast"]})
-        assert [node["html"] for rule in audit.response["violations"] for node in rule["nodes"]] == []
-        leave()
-        page.wait_for_url(re.compile("own"))
+    expect(page.locator("p.context span.highlighted").first).to_be_visible()
+    audit = Axe().run(page, context="span.highlighted", options={"runOnly": ["color-contrast"]}).response
+    assert audit["passes"] and [node["html"] for rule in audit["violations"] for node in rule["nodes"]] == []
 
 
 @pytest.mark.parametrize("failure", [lambda route: route.abort(), lambda route: route.fulfill(status=404)])

@@ -108,7 +108,10 @@ def test_a_chapter_opens_with_one_note_and_then_what_it_found(visit):
     for chapter in select():
         text = visit(f"notebooks/{chapter.source.stem}").locator("article").inner_text()
         title, _, note, opening = re.split(r"\n+", text.strip())[:4]
-        assert title.startswith(f"{int(chapter.source.name[:2])}. {chapter.title}") and "published edition" in note
+        assert (
+            title.startswith(f"{int(chapter.source.name[:2])}. {chapter.title}")
+            and "published edition" in note
+        )
         assert opening == "What this run found"
 
 

@@ -11,7 +11,7 @@ from agentmodels.analysis._findings import Finding
 from agentmodels.analysis._wording import amount, span
 from agentmodels.book._chapter.report import Provenance, Report
 from agentmodels.book._chapters import select
-from agentmodels.book._report.scales import strongest_rival
+from agentmodels.book._report.model_report import strongest_rival
 from agentmodels.book._report.shipped import published_reports
 from agentmodels.book._report.stimuli import STIMULI, Record
 
@@ -56,7 +56,7 @@ lm_eval --model hf --model_args pretrained=MODEL,dtype=float32 --include_path . 
 Give no chat template and no further examples. Items of one `group` are not independent, so lm-eval's standard
 error is too small. Our intervals allow for that. In int8 a close item can fall the other way.
 
-| Model | Precision | Our number | 95% interval | Strongest rival |
+| Model | Precision | Our number | 95% interval | Strongest deciding rival |
 |---|---|---|---|---|
 {numbers}
 

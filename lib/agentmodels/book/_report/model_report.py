@@ -124,5 +124,10 @@ class ModelReport:
         return "\n".join([self.model, *(f"  {each.question} {each}" for each in self.questions)])
 
 
+def strongest_rival(found: Finding) -> str:
+    """By its score. The weakest test may be that of a low rival with a wide interval."""
+    return max((str(test.against) for test in found.tests), key=found.controls.__getitem__)
+
+
 def edit_beside(report: Path, question: str) -> Path:
     return report.with_suffix(f".{question}.steering.json")

@@ -67,14 +67,14 @@ def report_page(own: Reports, published: Reports, shifts: Sequence[Shift], faile
             "<h2>What moved</h2>",
             "<p>Each model is set against the first, item by item. A change is clear if it passes Holm's "
             "test among all of them. The sizes are under each question. A score can rise while the answer "
-            "stays no, and a rival can rise with it.</p>",
+            "stays no. If its rivals rise by the same factor, the model may only have become surer.</p>",
             *(what_moved(questions, own, shifts, (first, label)) for label in later),
         ]
     for question in questions:
         parts += [
             f'<h2 id="{question.id}">{escape(question.question)}</h2>',
             f"<p>{escape(question.method)}</p>",
-            *(_reason(names[label], each, question) for label, each in own.items()),
+            *(reason(names[label], each, question) for label, each in own.items()),
             scale(question.id, {**own, **_asked_alike(question.id, own, published)}, own, shifts),
             f"<p><small>{KEY}</small></p>" * (question is questions[0]),
             *(_evidence(names[label], each, question, bool(later)) for label, each in own.items()),
@@ -137,7 +137,7 @@ def _asked_alike(id: str, own: Reports, published: Reports) -> Reports:
     return {label: each for label, each in published.items() if of(each) in ours}
 
 
-def _reason(name: str, report: ModelReport, question: Question) -> str:
+def reason(name: str, report: ModelReport, question: Question) -> str:
     if not (answer := report._by_id().get(question.id)) or not answer.reason:
         return ""
     link = ", but" if answer.state == "reproduced" else ":"

@@ -6,15 +6,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from agentmodels.analysis._findings import Finding, ends
 from agentmodels.analysis._html import PALETTE, block, escape, table
 from agentmodels.analysis._wording import amount, answer_for, badge, gap, span
-from agentmodels.book._report.model_report import Answer, ModelReport
+from agentmodels.book._report.model_report import Answer, ModelReport, strongest_rival
 from agentmodels.book._report.shifts import Shift
 from agentmodels.book._report.shipped import short_names
 from agentmodels.book._report.syllabus import Question
 
 Reports = Mapping[str, ModelReport]
 KEY = (
-    "A dot is the model's number, and its bar the 95% interval. The upright line is its strongest rival. "
-    "A nat multiplies odds by about 2.7."
+    "A dot is the model's number, and its bar the 95% interval. The upright line is the strongest of the "
+    "rivals that decide it. A nat multiplies odds by about 2.7."
 )
 
 
@@ -45,14 +45,23 @@ def shift_cell(shift: Shift | None) -> str:
     return f"{escape(size)}<br><small>{interval[:-1]}{', unpaired' * (not shift.paired)}</small>"
 
 
+def _kind_of(shift: Shift) -> str:
+    if not shift.moved:
+        return "No clear change"
+    score, change = ("A higher score", "gain") if shift.value > 0 else ("A lower score", "loss")
+    return f"{score} and lead" if shift.lead_moved else f"{score}, with no clear {change} on its rivals"
+
+
 def what_moved(
     questions: Sequence[Question], reports: Reports, shifts: Sequence[Shift], pair: Sequence[str]
 ) -> str:
     """In sentences, which between them name every question."""
     first, second = pair
     kinds: dict[str, list[str]] = {
-        "A higher score": [],
-        "A lower score": [],
+        "A higher score and lead": [],
+        "A higher score, with no clear gain on its rivals": [],
+        "A lower score and lead": [],
+        "A lower score, with no clear loss on its rivals": [],
         "No clear change": [],
         "Testable only in the second": [],
         "Testable only in the first": [],
@@ -63,13 +72,7 @@ def what_moved(
         answers = [reports[label]._by_id().get(question.id) for label in pair]
         had, has = (bool(each and each.measured) for each in answers)
         if shift := shift_between(shifts, first, second, question.id):
-            kind = (
-                "No clear change"
-                if not shift.moved
-                else "A higher score"
-                if shift.value > 0
-                else "A lower score"
-            )
+            kind = _kind_of(shift)
         elif had != has:
             kind = f"Testable only in the {'first' if had else 'second'}"
         else:
@@ -140,11 +143,6 @@ def _interval(found: Finding) -> tuple[float, float]:
     return ends(found.value, found.low, found.high)
 
 
-def strongest_rival(found: Finding) -> str:
-    """By its score. The weakest test may be that of a low rival with a wide interval."""
-    return max((str(test.against) for test in found.tests), key=found.controls.__getitem__)
-
-
 def _rival(found: Finding) -> float:
     return found.controls[strongest_rival(found)]
 
@@ -154,7 +152,7 @@ def _bar(found: Finding, least: float, most: float, colour: str) -> str:
         f"{3 + 94 * (number - least) / (most - least):.1f}%"
         for number in (*_interval(found), found.value, _rival(found))
     )
-    label = f"Strongest rival, {strongest_rival(found)}: {amount(_rival(found), found.unit)}"
+    label = f"Strongest deciding rival, {strongest_rival(found)}: {amount(_rival(found), found.unit)}"
     return (
         '<svg aria-hidden="true" height="22" style="display:block;width:100%;min-width:11em">'
         '<line x1="3%" x2="97%" y1="11" y2="11" stroke="#8886"/>'

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from agentmodels.analysis._findings import Finding
 from agentmodels.book._chapter.report import items_beside
-from agentmodels.book._report.model_report import Answer, ModelReport
+from agentmodels.book._report.model_report import Answer, ModelReport, strongest_rival
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +28,8 @@ class Shift:
     paired: bool
     moved: bool
     """By more than rounding, and than chance, given how many shifts were looked at together."""
+    lead_moved: bool
+    """Whether the lead over each model's strongest rival clearly went the same way, item by item."""
 
 
 def shifts(reports: Mapping[str, ModelReport], pairs: Sequence[Pair]) -> list[Shift]:
@@ -52,11 +55,25 @@ def shifts(reports: Mapping[str, ModelReport], pairs: Sequence[Pair]) -> list[Sh
             change.new.unit,
             change.note.startswith("paired"),
             change.moved and abs(change.shift.value) > max(change.old.floor, change.new.floor),
+            change.note.startswith("paired")
+            and _lead_follows(change.old, change.new, *(items[label][change.id] for label in pair)),
         )
         for pair, each in zip(pairs, with_moves(compared), strict=True)
         for change in each.changes
         if change.shift and change.old and change.new
     ]
+
+
+def _lead_follows(old: Finding, new: Finding, old_items: "pd.DataFrame", new_items: "pd.DataFrame") -> bool:
+    from agentmodels.analysis._intervals import paired_difference
+
+    def lead(found: Finding, rows: "pd.DataFrame") -> "pd.Series":
+        rival = strongest_rival(found)
+        return rows.outcome - rows.get(f"control: {rival}", found.controls[rival])
+
+    before = lead(old, old_items)[new_items.index]
+    change = paired_difference(lead(new, new_items), before, new_items.group, unit="lead")
+    return change.low > 0 if new.value > old.value else change.high < 0
 
 
 def _ends(low: float, high: float) -> tuple[float | None, float | None]:

@@ -37,6 +37,7 @@ class Question:
 class Contrast:
     question: str
     models: list[str]
+    note: str = ""
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,7 @@ def opening_figure(pages: Sequence[Page]) -> str:
     page = next((each for each in pages if each.chapter.name == name), None)
     if not (page and page.report and (figure := headline(page)) and "text/html" in figure.data):
         return ""
-    model = (page.report.run.model or "").partition(", ")[0].rpartition("/")[2]
-    caption = f"<b>Inside {escape(model)}.</b> {escape(figure.metadata['image/png'].get('alt', ''))}"
+    caption = f"<b>Inside {_model(page, 0)}.</b> {escape(figure.metadata['image/png'].get('alt', ''))}"
     link = f'<a href="{page.address}">How it is done, and how often it works.</a>'
     content = f'<div class="am-opening"><p>{caption} {link}</p>{figure.data["text/html"]}</div>'
     return f"````{{raw}} html\n{content}\n````"
@@ -49,7 +48,15 @@ def _entry(phenomenon: Phenomenon, page: Page) -> str:
         found, words = phenomenon.decided_by(page.report), phenomenon.in_words(page.report)
         place = f"#{anchor(found.id)}" if found else ""
     link = f'<a href="{page.address}{place}">{escape(phenomenon.question)}</a>'
+    if phenomenon.subject == "pretrained":
+        link += f" <small>{_model(page, phenomenon.model)}</small>"
     return f"<li><span>{badge(state)}</span><span>{link}<br>{escape(words)}</span></li>"
+
+
+def _model(page: Page, place: int) -> str:
+    """A reader's own model stands in for all of a chapter's."""
+    names = ((page.report and page.report.run.model) or "").split(", ")
+    return escape(names[min(place, len(names) - 1)].rpartition("/")[2])
 
 
 def _cautions(pages: Sequence[Page]) -> str:

@@ -10,7 +10,6 @@ from pydantic import TypeAdapter, ValidationError
 from agentmodels._errors import AgentModelsError
 from agentmodels._files import read_data_file
 from agentmodels.analysis._findings import BLOCKED, Finding
-from agentmodels.analysis._wording import why_unsettled
 from agentmodels.book._chapter.conclusion import filled
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._site.pages import Page
@@ -32,6 +31,7 @@ class Phenomenon:
     chapter: str
     subject: Literal["pretrained", "trained here"]
     findings: list[str]
+    model: int = 0
     yes: str = "It gets {value}."
     no: str = "It gets {value}."
 
@@ -57,8 +57,9 @@ class Phenomenon:
             return "This run has no result for it."
         if found.state in ("supported", "contradicted"):
             return filled(found, self.yes if found.state == "supported" else self.no)
-        why = found.reason or why_unsettled(found)
-        return f"{why[:1].upper()}{why[1:]}."
+        if found.blocked_by:
+            return f"{found.reason[:1].upper()}{found.reason[1:]}."
+        return filled(found, "It gets {value}, against {control} for a rival, which is too close to call.")
 
 
 def phenomena() -> list[Phenomenon]:
@@ -75,7 +76,7 @@ def with_pages(pages: Sequence[Page]) -> list[tuple[Phenomenon, Page]]:
 
 def as_json(pages: Sequence[Page]) -> str:
     states = [
-        {key: value for key, value in asdict(each).items() if key not in ("yes", "no")}
+        {key: value for key, value in asdict(each).items() if key not in ("model", "yes", "no")}
         | {"state": each.state(page.report)}
         for each, page in with_pages(pages)
     ]

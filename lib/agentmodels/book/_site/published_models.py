@@ -8,7 +8,7 @@ from agentmodels.analysis._html import block, escape
 from agentmodels.analysis._wording import anchor
 from agentmodels.book._chapter.notices import notice
 from agentmodels.book._chapters import select
-from agentmodels.book._report.report_page import report_page, what_was_run
+from agentmodels.book._report.report_page import reason, report_page, what_was_run
 from agentmodels.book._report.scales import (
     KEY,
     Reports,
@@ -34,17 +34,25 @@ def published_models() -> str:
     for contrast in plan.contrast:
         if set(contrast.models) <= set(reports):
             chosen = {model: reports[model] for model in contrast.models}
-            parts += [f"## {contrast.question}", *_contrast(plan.question, chosen, shifts)]
+            parts += [f"## {contrast.question}", *_contrast(plan.question, chosen, shifts, contrast.note)]
     links = ", ".join(f'<a href="../{_page_of(model)}">{escape(names[model])}</a>' for model in reports)
     parts += ["## Every model", block(f"<p>{KEY} Each model's own report has its examples: {links}.</p>")]
     for question in plan.question:
         method = f'<p>{escape(question.method)} <a href="{_card_of(question)}">See its chapter.</a></p>'
         parts += [f"### {question.question}", block(method), scale(question.id, reports)]
+        measured = {
+            model: each
+            for model, each in reports.items()
+            if (a := each._by_id().get(question.id)) and a.measured
+        }
+        parts.append(block("".join(reason(names[model], each, question) for model, each in measured.items())))
     parts.append(f"<details><summary>What ran</summary>{what_was_run(reports)}</details>")
     return "\n\n".join(parts)
 
 
-def _contrast(questions: Sequence[Question], reports: Reports, shifts: Sequence[Shift]) -> list[str]:
+def _contrast(
+    questions: Sequence[Question], reports: Reports, shifts: Sequence[Shift], note: str
+) -> list[str]:
     first, *_, last = reports
 
     def change(question: Question) -> str:
@@ -52,6 +60,7 @@ def _contrast(questions: Sequence[Question], reports: Reports, shifts: Sequence[
 
     return [
         what_moved(questions, reports, shifts, (first, last)),
+        note,
         side_by_side(questions, reports, _card_of, {"Change": change}),
     ]
 
