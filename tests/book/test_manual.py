@@ -13,6 +13,7 @@ from bs4 import BeautifulSoup
 
 import agentmodels as am
 from agentmodels._files import sources_root
+from agentmodels.analysis._wording import amount, answer_for, is_claim, span
 from agentmodels.book._chapter.report import Report
 from agentmodels.book._chapters import select
 from agentmodels.book._runner import parameters as _parameters
@@ -98,6 +99,19 @@ def test_a_route_in_starts_by_installing_from_wherever_the_book_is(name):
     ]:
         first = re.search(r"```\w+\n(.*?)```", with_install_lines(text, home), re.S)[1]
         assert source in first.splitlines()[1] and "checkout" not in first
+
+
+def test_the_results_in_the_readme_are_the_editions():
+    findings = [found for chapter in select() for found in Report.load(chapter.edition_findings).findings]
+    known = {span(f.low, f.high, f.unit).replace("+", ""): f for f in findings if is_claim(f)}
+    rows = re.findall(
+        r"\| [^|]*?([\d.]+)[^|]*? \((\S+ to \S+)\)[^|]*\| ([\d.]+).*\| (yes|no) \|", PAGES[0].read_text()
+    )
+    assert len(rows) > 5
+    for value, interval, control, answer in rows:
+        found = known[interval]
+        assert value in amount(found.value, found.unit) and answer == answer_for(found.state)
+        assert any(control in amount(each, found.unit) for each in found.controls.values())
 
 
 def test_the_readme_example_runs(monkeypatch, capsys):

@@ -101,11 +101,11 @@ def what_was_run(reports: Reports) -> str:
         [
             escape(names[label]),
             f"{each.parameters:,}",
-            f"{escape(provenance_text(each.run, 'From'))} <small>{escape(each.run.revision or '')}</small>",
+            f"{escape(provenance_text(each.run, 'From'))} <small>{escape((each.run.revision or '')[:20])}</small>",
         ]
         for label, each in reports.items()
     ]
-    return block(table(["Model", "Weights", "Run"], rows), "overflow-wrap:anywhere")
+    return block(table(["Model", "Weights", "Run"], rows))
 
 
 def _tally(report: ModelReport) -> str:
