@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
@@ -15,6 +15,7 @@ from agentmodels.book._chapter.report import Report
 from agentmodels.book._site.pages import Page
 
 UNASSESSED = "not yet assessed"
+_LISTED = ("question", "topic", "level", "chapter", "subject", "findings")
 _WORST_FIRST = {
     "contradicted": "not reproduced",
     BLOCKED: BLOCKED,
@@ -34,6 +35,7 @@ class Phenomenon:
     model: int = 0
     yes: str = "It gets {value}."
     no: str = "It gets {value}."
+    unsettled: str = "It gets {value}, against {control} for a rival, which is too close to call."
 
     def state(self, report: Report | None) -> str:
         """Only a chapter that draws a conclusion has claims that are fit to decide one."""
@@ -55,11 +57,11 @@ class Phenomenon:
     def in_words(self, report: Report) -> str:
         if (found := self.decided_by(report)) is None:
             return "This run has no result for it."
-        if found.state in ("supported", "contradicted"):
-            return filled(found, self.yes if found.state == "supported" else self.no)
         if found.blocked_by:
             return f"{found.reason[:1].upper()}{found.reason[1:]}."
-        return filled(found, "It gets {value}, against {control} for a rival, which is too close to call.")
+        return filled(
+            found, {"supported": self.yes, "contradicted": self.no}.get(found.state, self.unsettled)
+        )
 
 
 def phenomena() -> list[Phenomenon]:
@@ -76,8 +78,7 @@ def with_pages(pages: Sequence[Page]) -> list[tuple[Phenomenon, Page]]:
 
 def as_json(pages: Sequence[Page]) -> str:
     states = [
-        {key: value for key, value in asdict(each).items() if key not in ("model", "yes", "no")}
-        | {"state": each.state(page.report)}
+        {key: getattr(each, key) for key in _LISTED} | {"state": each.state(page.report)}
         for each, page in with_pages(pages)
     ]
     return json.dumps(states, indent=1, ensure_ascii=False) + "\n"
