@@ -101,7 +101,8 @@ def what_was_run(reports: Reports) -> str:
         [
             escape(names[label]),
             f"{each.parameters:,}",
-            f"{escape(provenance_text(each.run, 'From'))} <small>{escape((each.run.revision or '')[:20])}</small>",
+            f"{escape(provenance_text(each.run, 'From'))} "
+            f"<small>{escape((each.run.revision or '')[:20])}</small>",
         ]
         for label, each in reports.items()
     ]
