@@ -67,6 +67,8 @@ def test_a_page_fits_any_screen_and_can_be_read_in_either_theme(visit, name):
         assert page.evaluate(BROKEN_WORDS) == []
         # Each colour of code is met in the first blocks, and measuring every token takes minutes.
         page.evaluate("[...document.querySelectorAll('.highlight')].slice(3).forEach(each => each.remove())")
+        # Opened code fades in, and would be measured halfway.
+        page.add_style_tag(content="* { animation: none !important; transition: none !important; }")
         audit = Axe().run(page, options={"runOnly": ["color-contrast", "image-alt"], "iframes": False})
         faint = [node for rule in audit.response["violations"] for node in rule["nodes"]]
         assert [(node["html"][:90], node["failureSummary"][-190:]) for node in faint[:5]] == []

@@ -20,8 +20,8 @@ from agentmodels.book._report.shifts import shifts
 from agentmodels.book._report.shipped import published_reports, short_names
 from agentmodels.book._report.syllabus import syllabus
 from agentmodels.book._sweep.cluster import Cluster
-from agentmodels.book._sweep.record import SweepRecord
-from agentmodels.book._sweep.subjects import Subject, find_subjects, folder_name
+from agentmodels.book._sweep.record import SweepRecord, folder_name
+from agentmodels.book._sweep.subjects import Subject, find_subjects
 from agentmodels.lm._loading import plan_loading
 
 Name = str | os.PathLike[str]

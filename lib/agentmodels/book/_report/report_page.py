@@ -25,10 +25,10 @@ h2 { margin-top: 2.4rem; line-height: 1.3; }
 table { border-collapse: collapse; width: 100%; margin: .6rem 0; }
 summary { cursor: pointer; margin: .5rem 0; }
 @media (max-width: 40rem) {
-  .am-wide thead { display: none; }
-  .am-wide tr { display: block; border-bottom: 1px solid #8886; padding: .3rem 0; }
-  .am-wide td { display: block; border: 0 !important; }
-  .am-wide td + td::before { content: attr(data-label); font-size: .8em; opacity: .75; }
+  table:has(th + th + th) thead { display: none; }
+  table:has(th + th + th) tr { display: block; border-bottom: 1px solid #8886; padding: .3rem 0; }
+  table:has(th + th + th) td { display: block; border: 0 !important; }
+  table:has(th + th + th) td + td::before { content: attr(data-label); font-size: .8em; opacity: .75; }
 }
 """
 _VERDICTS = (

@@ -38,7 +38,7 @@ def questions(pages: Sequence[Page]) -> str:
     parts = [block(f'<ul class="am-key" aria-label="Key">{key}</ul>{_cautions(pages)}')]
     for subject, heading in _SUBJECTS.items():
         if rows := [_entry(each, page) for each, page in with_pages(pages) if each.subject == subject]:
-            parts += [f"### {heading}", block(f'<ul class="am-questions">{"".join(rows)}</ul>')]
+            parts.append(block(f'<h3>{heading}</h3><ul class="am-questions">{"".join(rows)}</ul>'))
     return "\n\n".join(parts)
 
 

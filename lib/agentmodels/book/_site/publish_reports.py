@@ -11,7 +11,7 @@ from agentmodels.book._report.model_report import ModelReport, edit_beside
 from agentmodels.book._report.shifts import shifts
 from agentmodels.book._report.shipped import SHIFTS, SHIFTS_FILE, published_reports, reports_folder
 from agentmodels.book._site.publish import require_checkout
-from agentmodels.book._sweep.subjects import folder_name
+from agentmodels.book._sweep.record import folder_name
 
 
 def publish_reports(files: Sequence[Path]) -> list[str]:

@@ -22,7 +22,7 @@ from agentmodels.book._report.shifts import Shift
 from agentmodels.book._report.shipped import published_reports, published_shifts, short_names
 from agentmodels.book._report.syllabus import Question, syllabus
 from agentmodels.book._site.outdated import WARNING
-from agentmodels.book._sweep.subjects import folder_name
+from agentmodels.book._sweep.record import folder_name
 
 
 def published_models() -> str:

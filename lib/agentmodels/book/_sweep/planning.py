@@ -18,8 +18,8 @@ from agentmodels.book._chapters import Chapter, holding, select
 from agentmodels.book._runner.execute import require_estimates_fit, require_room, spare_edits
 from agentmodels.book._runner.parameters import parse
 from agentmodels.book._sweep.cluster import Cluster
-from agentmodels.book._sweep.record import SweepRecord, SweptRun, record_in, short_digest
-from agentmodels.book._sweep.subjects import Subject, find_subjects, folder_name, served
+from agentmodels.book._sweep.record import SweepRecord, SweptRun, folder_name, record_in, short_digest
+from agentmodels.book._sweep.subjects import Subject, find_subjects, served
 from agentmodels.book._sweep.tasks import File, Outcome, Task, perform
 from agentmodels.lm._chat.journal import keeps_replies
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -61,3 +62,7 @@ class SweepRecord:
 
 def record_in(out: Path) -> Path:
     return out / "sweep" / "sweep.json"
+
+
+def folder_name(model: str) -> str:
+    return re.sub(r"[^\w.-]", "--", model)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentmodels._cache import digest
 from agentmodels._errors import AgentModelsError
-from agentmodels.book._sweep.record import SweepRecord
+from agentmodels.book._sweep.record import SweepRecord, folder_name
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,6 @@ class Subject:
     origin: str
     """Tells models apart, and holds no path or address."""
     version: object = None
-
-
-def folder_name(model: str) -> str:
-    return re.sub(r"[^\w.-]", "--", model)
 
 
 def find_subjects(models: Sequence[str], record: SweepRecord) -> list[Subject]:
